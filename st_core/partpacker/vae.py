@@ -1,0 +1,120 @@
+"""The decoding half of PartPacker's shape VAE: one volume's tokens to a field that is positive inside."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .dit import CHANNELS
+from .layers import (
+    EPSILON,
+    Attention,
+    CrossProjections,
+    FeedForward,
+    Layers,
+    SelfAttention,
+    normalise,
+    torch_attention,
+)
+
+OCTAVES = 8
+POINT_FEATURES = 6 * OCTAVES + 3
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    """The released model. A checkpoint's shapes give the width and the depth, and its metadata may give the rest."""
+
+    width: int = 1024
+    depth: int = 24
+    heads: int = 16
+    resolution: int = 384
+
+
+def point_features(points: Tensor) -> Tensor:
+    """[..., 3] -> [..., 51]: for each axis 8 sines and then 8 cosines, and last the point itself."""
+    angles = points[..., None] * 2.0 ** torch.arange(OCTAVES, device=points.device)
+    return torch.cat([torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(-2), points], dim=-1)
+
+
+def _without_bias(layer: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """A linear layer's product with rows [R, in], and its bias [1, out].
+
+    Found by calling the layer, because a host that streams weights does not let them be read.
+    The rows are magnified first, so that taking the bias off again loses nothing in bfloat16.
+    """
+    magnification = 1024
+    out = layer(F.pad(rows * magnification, (0, 0, 0, 1))).float()
+    return (out[:-1] - out[-1:]) / magnification, out[-1:]
+
+
+class Block(nn.Module):
+    def __init__(self, config: DecoderConfig, layers: Layers) -> None:
+        super().__init__()
+        self.attn = SelfAttention(config.width, config.heads, layers, learned_norm=False)
+        self.ff = FeedForward(config.width, layers)
+
+    def forward(self, h: Tensor, attention: Attention) -> Tensor:
+        h = h + self.attn(normalise(h), attention)
+        return h + self.ff(normalise(h))
+
+
+class QueryBlock(nn.Module):
+    def __init__(self, width: int, layers: Layers) -> None:
+        super().__init__()
+        self.attn = CrossProjections(width, width, layers)
+        self.ff = FeedForward(width, layers)
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: DecoderConfig, layers: Layers = Layers()) -> None:
+        super().__init__()
+        self.config = config
+        self.proj_up = layers.linear(CHANNELS, config.width)
+        self.decoder = nn.ModuleList(Block(config, layers) for _ in range(config.depth))
+        self.proj_query = layers.linear(POINT_FEATURES, config.width)
+        self.attn_query = QueryBlock(config.width, layers)
+        self.norm_out = layers.layer_norm(config.width, eps=1e-5)
+        self.proj_out = layers.linear(config.width, 1)
+
+    def field(self, tokens: Tensor, attention: Attention = torch_attention) -> Callable[[Tensor], Tensor]:
+        """tokens [K, 64] -> a function from points [P, 3], on any device, to float32 values [P]."""
+        fields = self.fields(tokens[None], attention)
+        return lambda points: fields(points.to(tokens.device, torch.float32, non_blocking=True)[None])[0]
+
+    def fields(self, tokens: Tensor, attention: Attention = torch_attention) -> Callable[[Tensor], Tensor]:
+        """tokens [B, K, 64] -> a function from points [B, P, 3] to values [B, P]."""
+        h = self.proj_up(tokens)
+        for block in self.decoder:
+            h = block(h, attention)
+        h = normalise(h)
+        cross = self.attn_query.attn
+        k, v = normalise(cross.k_proj(h)), cross.v_proj(h)
+        project_queries = self._thin_query_projection(h)
+
+        def values(points: Tensor) -> Tensor:
+            features = point_features(points)
+            q = normalise(project_queries(features))
+            u = self.proj_query(features.to(h.dtype)) + cross.out_proj(attention(q, k, v, self.config.heads))
+            u = u + self.attn_query.ff(normalise(u))
+            return self.proj_out(self.norm_out(u))[..., 0].float()
+
+        return values
+
+    def _thin_query_projection(self, like: Tensor) -> Callable[[Tensor], Tensor]:
+        """`q_proj(LN(proj_query(features)))` as one thin product: its input has only 51 degrees of freedom."""
+        identity = torch.eye(POINT_FEATURES, device=like.device, dtype=like.dtype)
+        basis = torch.cat(_without_bias(self.proj_query, identity))  # [52, W], for the features and a constant 1
+        basis = basis - basis.mean(dim=-1, keepdim=True)
+        covariance = basis @ basis.T / self.config.width
+        rows, bias = _without_bias(self.attn_query.attn.q_proj, basis.to(like.dtype))
+        weight, bias = rows.T.contiguous().to(like.dtype), bias[0].to(like.dtype)
+
+        def project(features: Tensor) -> Tensor:
+            features = F.pad(features, (0, 1), value=1.0)
+            variance = torch.linalg.vecdot(features @ covariance, features)[..., None]
+            return F.linear((features * (variance + EPSILON).rsqrt()).to(like.dtype), weight, bias)
+
+        return project
