@@ -1,0 +1,1 @@
+"""From a picture as it was saved to the square that the encoder sees, and its edges."""

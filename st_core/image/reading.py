@@ -1,0 +1,43 @@
+"""Picture files to pixels."""
+
+import os
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from ..errors import SceneError
+from ..limits import MAX_PICTURE_PIXELS
+
+
+def check_picture_size(height: int, width: int, name: object = "The picture") -> None:
+    if not 0 < height * width <= MAX_PICTURE_PIXELS:
+        raise SceneError(
+            f"{name} is {width} x {height} pixels; the limit is {MAX_PICTURE_PIXELS // 10**6} megapixels. "
+            "Scale it down: only 518 x 518 pixels reach the model."
+        )
+
+
+def read_picture(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+    """The upright picture as RGBA [H, W, 4]."""
+    try:
+        with Image.open(path) as image:
+            check_picture_size(image.height, image.width, path)
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith("I"):  # Pillow clips 16-bit grey to white instead of scaling it
+                return np.asarray(Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert("RGBA"))
+            return np.asarray(image.convert("RGBA"))
+    except Image.UnidentifiedImageError as error:
+        raise SceneError(f"{path} is not a picture in a format that can be read. Save it as PNG or JPEG.") from error
+    except (
+        OSError,
+        SyntaxError,
+        Image.DecompressionBombError,
+    ) as error:  # Pillow's word for a broken PNG is SyntaxError
+        raise SceneError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_mask(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
+    """[H, W]: the alpha of a cut-out or of strokes on a clear layer, and otherwise the brightness."""
+    pixels = read_picture(path)
+    return pixels[..., 3].copy() if pixels[..., 3].min() < 128 else np.asarray(pixels[..., :3].max(axis=-1))
