@@ -1,0 +1,1 @@
+"""A scene as files. docs/exports.md describes each format."""

@@ -1,0 +1,1 @@
+"""From fields to a scene of closed parts, and the scene's edits."""

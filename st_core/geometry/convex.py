@@ -1,0 +1,56 @@
+"""Convex pieces for simulators, which collide with a mesh as its hull."""
+
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
+
+from ..errors import optional_module
+from .arrays import Floats
+from .meshes import welded
+from .part import Part
+from .simplification import decimate
+
+# A part is as good as convex if its surface is nowhere deeper inside its hull than this share of its size.
+PROP_CONCAVITY = 0.04
+# Everything stands on the ground's hull, so less is allowed there.
+GROUND_CONCAVITY = 0.008
+HULL_FACES = 600
+DECOMPOSED_FACES = 4000
+
+
+def is_convex(part: Part, concavity: float = PROP_CONCAVITY) -> bool:
+    stride = max(1, len(part.faces) // 2000)
+    centres = part.vertices[part.faces[::stride]].mean(axis=1)
+    planes = ConvexHull(part.vertices[part.faces[::stride].ravel()], qhull_options="QJ").equations
+    depths = -(centres @ planes[:, :3].T + planes[:, 3]).max(axis=1)
+    return bool(depths.max() <= concavity * part.size.max())
+
+
+def convex_pieces(part: Part, concavity: float) -> list[Floats]:
+    """Each piece's hull vertices [V, 3]. Slivers, which stop a simulator's load, are left out."""
+    part = welded(part)
+    if is_convex(part, concavity):
+        clouds = [decimate(part, HULL_FACES).vertices]
+    else:
+        coacd = optional_module("coacd", "coacd", f"Splitting the concave part {part.name!r} for a simulator")
+        coacd.set_log_level("error")
+        light = decimate(part, DECOMPOSED_FACES)
+        # CoACD measures in a box 2 wide. The mesh is closed, so its remeshing, which thickens, is not needed.
+        pieces = coacd.run_coacd(
+            coacd.Mesh(light.vertices.copy(), light.faces.copy()),
+            threshold=2 * concavity,
+            preprocess_mode="off",
+            max_convex_hull=64,
+            mcts_nodes=10,
+            mcts_iterations=30,
+            mcts_max_depth=2,
+        )
+        clouds = [np.asarray(vertices) for vertices, _ in pieces]
+    return [hull for cloud in clouds if (hull := _hull_unless_sliver(cloud, part.size.max())) is not None]
+
+
+def _hull_unless_sliver(points: Floats, size: float) -> Floats | None:
+    try:
+        hull = ConvexHull(points)
+    except QhullError:  # the points are flat
+        return None
+    return points[hull.vertices] if hull.volume / hull.area > 1e-5 * size else None

@@ -1,0 +1,126 @@
+"""A field's values on a lattice, evaluated on demand and stored only where they were asked for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import SceneError
+from .arrays import Flags, Floats, Ints
+
+# points [P, 3] in [-1, 1] -> values [P], positive inside
+Field = Callable[[Tensor], Tensor]
+
+BRICK = 8
+BRICK_POINTS = BRICK**3
+SMALLEST_CHUNK = 256
+# What a solid's value becomes on the box's own faces, which closes it there.
+JUST_OUTSIDE = -1e-6
+
+
+class Sampler:
+    """Evaluates a field at lattice points in chunks, which shrink when the device runs out of memory."""
+
+    def __init__(self, field: Field, resolution: int, chunk: int, after_chunk: Callable[[int], None]) -> None:
+        self.field, self.resolution, self.chunk, self.after_chunk = field, resolution, chunk, after_chunk
+
+    @torch.no_grad()
+    def __call__(self, indices: Ints) -> Floats:
+        """Lattice indices [3, P] -> values [P]."""
+        points = torch.from_numpy(np.ascontiguousarray((indices * (2 / self.resolution) - 1).T, np.float32))
+        chunks, done = [], 0
+        while done < len(points):
+            try:
+                chunks.append(self.field(points[done : done + self.chunk]))
+            except torch.OutOfMemoryError:
+                if self.chunk <= SMALLEST_CHUNK:
+                    raise
+                self.chunk //= 2
+                continue
+            done += len(chunks[-1])
+            self.after_chunk(len(chunks[-1]))
+        values = torch.cat(chunks).float().cpu().numpy()
+        if not np.isfinite(values).all():
+            raise SceneError(
+                "The decoder gave NaN or infinite values. Run it in bfloat16 or float32, and check the VAE file."
+            )
+        on_box = (indices.min(axis=0) == 0) | (indices.max(axis=0) == self.resolution)
+        return np.minimum(values, JUST_OUTSIDE, out=values, where=on_box)
+
+
+class SparseLattice:
+    """Points live in bricks of 8^3 that are allocated on first use, so memory follows the surface.
+
+    A point's `slot` is its place in the pools; slots never move.
+    """
+
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self.resolution = sampler.resolution
+        self._side = self.resolution // BRICK + 1
+        brick, within = np.divmod(np.arange(self.resolution + 1, dtype=np.int32), BRICK)
+        # A point's address, its brick's number times 512 plus its place there, is a sum of one term per axis.
+        self._address_terms = [brick * self._side**p * BRICK_POINTS + within * BRICK**p for p in (2, 1, 0)]
+        self._brick_starts = np.full(self._side**3, -1, np.int32)
+        self.size = 0
+        self._values = np.empty(0, np.float32)
+        self._visited = np.empty(0, bool)
+        self._scratch = np.empty(0, np.int32)
+
+    def values(self, points: Ints) -> Floats:
+        """Lattice indices [3, P] -> values [P]."""
+        return self._look_up(self._addresses(points))[0]
+
+    def cell_corners(self, cells: Ints) -> tuple[Floats, Ints]:
+        """The values and the slots [8, C] of cells [3, C]. Corner (x, y, z) is number 4x + 2y + z."""
+        x, y, z = (terms[np.stack([low, low + 1])] for terms, low in zip(self._address_terms, cells, strict=True))
+        values, slots = self._look_up((x[:, None, None] + y[None, :, None] + z[None, None, :]).ravel())
+        return values.reshape(8, -1), slots.reshape(8, -1)
+
+    def unvisited(self, cells: Ints) -> Ints:
+        """Those of cells [3, C] that were not passed in before, once each."""
+        slots = self._slots(self._addresses(cells))
+        fresh = np.flatnonzero(~self._visited[slots])
+        fresh = fresh[self._once_each(slots[fresh])]
+        self._visited[slots[fresh]] = True
+        return cells.take(fresh, axis=1)
+
+    def _addresses(self, points: Ints) -> Ints:
+        x, y, z = (terms[index] for terms, index in zip(self._address_terms, points, strict=True))
+        return x + y + z
+
+    def _points(self, addresses: Ints) -> Ints:
+        bricks = np.unravel_index(addresses // BRICK_POINTS, (self._side,) * 3)
+        return BRICK * np.array(bricks) + np.unravel_index(addresses % BRICK_POINTS, (BRICK,) * 3)
+
+    def _look_up(self, addresses: Ints) -> tuple[Floats, Ints]:
+        slots = self._slots(addresses)
+        unknown = np.flatnonzero(np.isnan(self._values.take(slots)))
+        if len(unknown):
+            unknown = unknown[self._once_each(slots[unknown])]
+            self._values[slots[unknown]] = self.sampler(self._points(addresses[unknown]))
+        return self._values.take(slots), slots
+
+    def _once_each(self, slots: Ints) -> Flags:
+        """Picks one occurrence of each slot without sorting: whichever wrote last."""
+        order = np.arange(len(slots), dtype=np.int32)
+        self._scratch[slots] = order
+        return np.equal(self._scratch.take(slots), order)
+
+    def _slots(self, addresses: Ints) -> Ints:
+        bricks = addresses // BRICK_POINTS
+        starts = self._brick_starts.take(bricks)
+        if (missing := starts < 0).any():
+            self._allocate(np.unique(bricks[missing]))
+            starts = self._brick_starts.take(bricks)
+        return starts + (addresses & (BRICK_POINTS - 1))
+
+    def _allocate(self, bricks: Ints) -> None:
+        self._brick_starts[bricks] = self.size + BRICK_POINTS * np.arange(len(bricks))
+        self.size += BRICK_POINTS * len(bricks)
+        if self.size > len(self._values):
+            extra = self.size * 5 // 4 - len(self._values)
+            self._values = np.pad(self._values, (0, extra), constant_values=np.nan)
+            self._visited = np.pad(self._visited, (0, extra))
+            self._scratch = np.empty(len(self._values), np.int32)

@@ -1,0 +1,43 @@
+"""Taking in meshes that other tools made."""
+
+import numpy as np
+import trimesh
+
+from ..errors import SceneError
+from .part import Part
+from .shells import is_closed
+
+
+def part_from_mesh(mesh: trimesh.Trimesh, name: str) -> Part:
+    """Copies the mesh. An unpainted one is welded; a painted one keeps the seams of its UVs."""
+    vertices, faces = np.array(mesh.vertices), np.array(mesh.faces)
+    if not len(faces) or faces.min() < 0 or faces.max() >= len(vertices):
+        raise SceneError(f"The mesh for {name!r} has no faces, or faces that name missing vertices.")
+    if not np.isfinite(vertices).all() or not np.ptp(vertices, axis=0).any():
+        raise SceneError(f"The mesh for {name!r} has no extent, or NaN or infinite vertices.")
+    used = np.zeros(len(vertices), bool)
+    used[faces] = True
+    if not used.all():  # a stray vertex would stretch the part's box, and move its pivot
+        mesh = mesh.copy()
+        mesh.remove_unreferenced_vertices()
+        return part_from_mesh(mesh, name)
+    if mesh.visual is not None and mesh.visual.defined:
+        return Part(name, vertices, faces, visual=mesh.visual.copy())
+    return welded(Part(name, vertices, faces))
+
+
+def welded(part: Part) -> Part:
+    """The bare surface, with the vertices joined that exporters split along seams and sharp edges."""
+    if is_closed(part.faces):
+        return part if part.visual is None else part.changed(visual=None)
+    vertices, merged = np.unique(part.vertices, axis=0, return_inverse=True)
+    faces = merged.ravel()[part.faces]
+    return part.reshaped(vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)])
+
+
+def closed(part: Part) -> Part:
+    """The welded surface, for whatever needs an inside."""
+    bare = welded(part)
+    if not is_closed(bare.faces):
+        raise SceneError(f"{part.name!r} is not a closed surface, so it has no inside. Close its holes, or drop it.")
+    return bare

@@ -1,0 +1,34 @@
+"""Edits as people type them, in a node's widgets or on the command line."""
+
+import csv
+
+from ..errors import SceneError
+from ..settings import Editing
+from .part import Part
+from .scene import Scene
+
+
+def split_names(text: str) -> list[str]:
+    """Between commas or on lines of their own; a name that holds a comma goes in double quotes."""
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def selected(scene: Scene, text: str) -> list[Part]:
+    return list(dict.fromkeys(scene.part(key) for key in split_names(text)))
+
+
+def apply_edit(scene: Scene, action: str, parts: str, new_names: str = "") -> Scene:
+    keys = [part.name for part in selected(scene, parts)]
+    if Editing(action).action == "drop":
+        return scene.drop(*keys)
+    if action == "keep":
+        return scene.keep(*keys)
+    if action == "merge":
+        return scene.merge(*keys, name=new_names.strip() or None)
+    names = split_names(new_names) if len(keys) > 1 else [new_names.strip()]
+    if len(names) == 1 < len(keys):
+        names = [f"{names[0]}_{number}" for number in range(1, len(keys) + 1)]
+    if len(names) != len(keys):
+        raise SceneError(f"There are {len(names)} new names for {len(keys)} parts. Give one, or one for each.")
+    return scene.rename(dict(zip(keys, names, strict=True)))

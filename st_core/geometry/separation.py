@@ -1,0 +1,99 @@
+"""Cutting overlaps away, so that each point of the scene belongs to one part."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from .arrays import Flags, Floats, Ints
+from .part import Part
+from .scene import Dropped, Scene
+from .shells import label_shells, split_by_label
+from .solids import check_unpainted, solid_arrays, to_solid, union
+
+# Two solids that share this much of their union are one object, made twice.
+DUPLICATE_IOU = 0.6
+# A part with less than this share of itself left lay inside the others.
+SWALLOWED = 2e-3
+# A cut that removes less than this share of the smaller part is not made.
+NEGLIGIBLE = 1e-4
+
+
+def separate(scene: Scene) -> Scene:
+    """The ground keeps its shape, and otherwise the part with the longer diagonal does. The other one is cut."""
+    ground = scene.ground
+    ranked = sorted(scene.parts, key=lambda part: (part is not ground, -np.linalg.norm(part.size)))
+    ranked, duplicates = _merge_duplicates(ranked)
+    cut, swallowed = _cut(ranked)
+    by_name = {part.name: part for part in cut}
+    parts = (by_name[part.name] for part in scene.parts if part.name in by_name)
+    return replace(scene.with_parts(parts, duplicates + swallowed), is_separated=True)
+
+
+def _shared_extents(boxes: Floats, box: Floats) -> Floats:
+    """[P, 3]: the sides of what boxes [P, 2, 3] share with one box; negative where they are apart."""
+    return np.minimum(boxes[:, 1], box[1]) - np.maximum(boxes[:, 0], box[0])
+
+
+def _merge_duplicates(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
+    """The copy is merged into the original, not discarded, so that the scene's union stays the same."""
+    boxes = np.array([part.bounds for part in ranked])
+    box_volumes, volumes = (boxes[:, 1] - boxes[:, 0]).prod(axis=1), np.array([part.volume for part in ranked])
+    kept, dropped = dict(enumerate(ranked)), []
+    for index, part in enumerate(ranked):
+        shared = _shared_extents(boxes[:index], boxes[index]).clip(min=0).prod(axis=1)
+        alike = (shared > 0.3 * np.maximum(box_volumes[:index], box_volumes[index])) & (
+            np.minimum(volumes[:index], part.volume) >= DUPLICATE_IOU * np.maximum(volumes[:index], part.volume)
+        )
+        for other in (other for other in np.flatnonzero(alike).tolist() if other in kept):
+            common = (to_solid(kept[other]) ^ to_solid(part)).volume()
+            if common >= DUPLICATE_IOU * (kept[other].volume + part.volume - common):
+                kept[other] = union([kept[other], kept.pop(index)])
+                dropped.append(Dropped.of(part, f"a duplicate of {kept[other].name}, and merged into it"))
+                break
+    return list(kept.values()), dropped
+
+
+def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
+    """A boolean costs as much as both its meshes, so cutting each prop with the ground in turn would be quadratic.
+
+    Parts are put in tiers instead, each part one tier after all that outrank and touch it. The
+    boxes in a tier lie apart, so the tier is one solid and is cut in one go.
+    """
+    boxes = np.array([part.bounds for part in ranked])
+    margin = 1e-5 * np.abs(boxes).max()
+    winners: list[Flags] = []
+    tiers = np.zeros(len(ranked), int)
+    for index, box in enumerate(boxes):
+        winners.append((_shared_extents(boxes[:index], box) > -2 * margin).all(axis=1))
+        tiers[index] = 1 + tiers[:index][winners[index]].max(initial=-1)
+
+    tier_solid = cache(lambda tier: to_solid(*(ranked[i] for i in np.flatnonzero(tiers == tier))))
+    volumes = np.array([part.volume for part in ranked])
+    parts, dropped = [ranked[index] for index in np.flatnonzero(tiers == 0)], []
+    for tier in range(1, tiers.max() + 1):
+        members = np.flatnonzero(tiers == tier)
+        solid = tier_solid(tier)
+        for earlier in sorted({t for i in members for t in tiers[:i][winners[i]].tolist()}):
+            solid = solid - tier_solid(earlier)
+            solid.num_tri()  # evaluates now; left lazy, manifold3d would first unite all that is subtracted
+        pieces = _split_by_box(*solid_arrays(solid), boxes[members] + [[-margin], [margin]])
+        for index, (vertices, faces) in zip(members, pieces, strict=True):
+            part = ranked[index]
+            rest = part.reshaped(vertices, faces)
+            if not len(faces) or rest.volume < SWALLOWED * part.volume:
+                dropped.append(Dropped.of(part, "inside other parts"))
+            elif part.volume - rest.volume <= NEGLIGIBLE * volumes[:index][winners[index]].min(initial=part.volume):
+                parts.append(part)
+            else:
+                check_unpainted(part, "Separating")
+                parts.append(rest)
+    return parts, dropped
+
+
+def _split_by_box(vertices: Floats, faces: Ints, boxes: Floats) -> list[tuple[Floats, Ints]]:
+    shells = label_shells(faces, len(vertices))
+    samples = vertices[np.unique(shells, return_index=True)[1]]
+    owners = np.array([_shared_extents(boxes, np.stack([point, point])).min(axis=1).argmax() for point in samples], int)
+    return split_by_label(vertices, faces, owners[shells], len(boxes))

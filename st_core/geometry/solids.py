@@ -1,0 +1,47 @@
+"""Parts as manifold3d solids, for booleans."""
+
+from collections.abc import Sequence
+
+import manifold3d
+import numpy as np
+from manifold3d import Manifold
+
+from ..errors import SceneError
+from .arrays import Floats, Ints
+from .meshes import closed, welded
+from .part import Part
+
+
+def to_solid(*parts: Part) -> Manifold:
+    """One solid from parts that do not overlap.
+
+    It is built from float32, as files will hold it, so that manifold3d leaves no finer detail than they can.
+    """
+    bare = [part if part.visual is None else welded(part) for part in parts]
+    whole = Part.joined(bare)
+    solid = Manifold(manifold3d.Mesh(whole.vertices.astype(np.float32), whole.faces.astype(np.uint32)))
+    if solid.status() != manifold3d.Error.NoError:
+        for part in bare:
+            closed(part)  # names the culprit
+        raise SceneError(f"{bare[0].name!r} cannot be treated as a solid ({solid.status().name}).")
+    return solid
+
+
+def solid_arrays(solid: Manifold) -> tuple[Floats, Ints]:
+    mesh = solid.to_mesh()
+    return np.array(mesh.vert_properties[:, :3], np.float64), np.array(mesh.tri_verts, np.int32)
+
+
+def check_unpainted(part: Part, edit: str) -> None:
+    if part.visual is not None:
+        raise SceneError(
+            f"{edit} would cost {part.name!r} its texture or colours. Do that first, and paint afterwards."
+        )
+
+
+def union(parts: Sequence[Part]) -> Part:
+    """The first part, grown by the others."""
+    for part in parts:
+        check_unpainted(part, "Merging")
+    solid = Manifold.batch_boolean([to_solid(part) for part in parts], manifold3d.OpType.Add)
+    return parts[0].reshaped(*solid_arrays(solid))
