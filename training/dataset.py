@@ -1,0 +1,55 @@
+"""Encodes pictures of training scenes, in shards. Finished shards are kept, so it resumes.
+
+python -m training.dataset runs/mini [--worker I --workers N]
+"""
+
+import argparse
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from tqdm import tqdm
+
+from st_core.image.framing import prepare_image
+from st_core.partpacker.checkpoint import load_encoder
+from st_core.weights import SMALL_ENCODER, fetched
+
+from .pictures import render
+from .scenes import random_scene, scene_tokens
+
+PICTURE_SIZE = 168
+SHARD = 250
+
+
+def load_dataset(folder: Path) -> tuple[Tensor, Tensor]:
+    """Contexts [N, 1 + L, 384] in float16, and tokens [N, 2 TOKENS, FEATURES]."""
+    shards = [load_file(path) for path in sorted(folder.glob("shard_*.safetensors"))]
+    return torch.cat([shard["contexts"] for shard in shards]), torch.cat([shard["tokens"] for shard in shards])
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--scenes", type=int, default=12000)
+    parser.add_argument("--worker", type=int, default=0)
+    parser.add_argument("--workers", type=int, default=1)
+    args = parser.parse_args()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    encoder = load_encoder(fetched(SMALL_ENCODER))
+
+    for first in tqdm(range(0, args.scenes, SHARD)[args.worker :: args.workers]):
+        path = args.folder / f"shard_{first:06}.safetensors"
+        if path.exists():
+            continue
+        scenes = {seed: random_scene(seed) for seed in range(first, first + SHARD)}
+        pictures = [prepare_image(render(s, seed, 280, backdrop=seed % 2 == 0)).pixels for seed, s in scenes.items()]
+        contexts = torch.cat([encoder(torch.stack(pictures[i : i + 5]), PICTURE_SIZE) for i in range(0, SHARD, 5)])
+        tokens = torch.stack([scene_tokens(scene) for scene in scenes.values()])
+        save_file({"contexts": contexts.half(), "tokens": tokens}, path.with_suffix(".part"))
+        path.with_suffix(".part").replace(path)
+
+
+if __name__ == "__main__":
+    main()
