@@ -63,7 +63,10 @@ def painting(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
             scene = pipeline.finish(pipeline.sample(conditioning, recipe.changed(seed=seed), observer=trace), recipe)
             to_a = trace.at(-1, -1).plan[0].argmax(dim=0) == 0
             patches = per_patch(paint, int(len(to_a) ** 0.5)).flatten()
-            yield f"share of its patches that the plan gives to A, {label}", float(patches @ to_a.float() / patches.sum())
+            yield (
+                f"share of its patches that the plan gives to A, {label}",
+                float(patches @ to_a.float() / patches.sum()),
+            )
             for volume, name in enumerate("AB"):
                 yield f"made in {name}, {label}", _share_in_volume(scene, volume, target) > 0.5
 

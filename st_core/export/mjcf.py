@@ -15,6 +15,7 @@ from .meshes import obj_geometry
 from .naming import ascii_identifiers, distinct
 
 TO_Z_UP = np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])
+THINNEST = 5e-4  # metres
 DENSITY = 500  # kg per cubic metre: wood
 # Rolling friction, as a share of a prop's size. Generated surfaces are never level, and a ball would roll off.
 ROLLING = 0.03
@@ -24,7 +25,7 @@ def write_mjcf(scene: Scene, path: Path) -> None:
     mesh_folder = path.with_name(f"{ascii_identifiers([path.stem])[0]}_meshes")
     mesh_folder.mkdir()
     model = Element("mujoco", model="scene")
-    SubElement(model, "compiler", meshdir=mesh_folder.name)
+    SubElement(model, "compiler", meshdir=mesh_folder.name, boundmass="1e-6", boundinertia="1e-12")
     SubElement(SubElement(model, "option", cone="elliptic", noslip_iterations="2"), "flag", multiccd="enable")
     assets, world = SubElement(model, "asset"), SubElement(model, "worldbody")
     SubElement(world, "light", directional="true", dir="-0.3 0.4 -1", pos=_numbers([0, 0, 2 * scene.size]))
@@ -51,7 +52,11 @@ def write_mjcf(scene: Scene, path: Path) -> None:
 def _add_colliders(assets: Element, body: Element, part: Part, identifier: str, is_ground: bool) -> None:
     rolling = ROLLING * part.size.max()
     contact = {} if is_ground else {"condim": "6", "friction": _numbers([1, rolling, rolling])}
-    for index, points in enumerate(convex_pieces(part, GROUND_CONCAVITY if is_ground else PROP_CONCAVITY)):
+    pieces = convex_pieces(part, GROUND_CONCAVITY if is_ground else PROP_CONCAVITY)
+    if not pieces:  # too thin or too small for a hull
+        box = {"pos": _numbers(part.bounds.mean(axis=0)), "size": _numbers(np.maximum(part.size / 2, THINNEST))}
+        SubElement(body, "geom", contact | box, type="box", density=str(DENSITY), group="3")
+    for index, points in enumerate(pieces):
         name = f"{identifier}.hull{index}"
         SubElement(assets, "mesh", name=name, vertex=_numbers(points.ravel()))
         SubElement(body, "geom", contact, type="mesh", mesh=name, density=str(DENSITY), group="3")

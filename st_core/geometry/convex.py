@@ -53,4 +53,4 @@ def _hull_unless_sliver(points: Floats, size: float) -> Floats | None:
         hull = ConvexHull(points)
     except QhullError:  # the points are flat
         return None
-    return points[hull.vertices] if hull.volume / hull.area > 1e-5 * size else None
+    return points[hull.vertices] if hull.volume / hull.area > 1e-5 * max(size, 1) else None

@@ -4,8 +4,7 @@ import numpy as np
 import trimesh
 
 from ..errors import SceneError
-from .part import Part
-from .shells import is_closed
+from .part import Part, copied_visual
 
 
 def part_from_mesh(mesh: trimesh.Trimesh, name: str) -> Part:
@@ -22,13 +21,13 @@ def part_from_mesh(mesh: trimesh.Trimesh, name: str) -> Part:
         mesh.remove_unreferenced_vertices()
         return part_from_mesh(mesh, name)
     if mesh.visual is not None and mesh.visual.defined:
-        return Part(name, vertices, faces, visual=mesh.visual.copy())
+        return Part(name, vertices, faces, visual=copied_visual(mesh.visual))
     return welded(Part(name, vertices, faces))
 
 
 def welded(part: Part) -> Part:
     """The bare surface, with the vertices joined that exporters split along seams and sharp edges."""
-    if is_closed(part.faces):
+    if part.is_closed:
         return part if part.visual is None else part.changed(visual=None)
     vertices, merged = np.unique(part.vertices, axis=0, return_inverse=True)
     faces = merged.ravel()[part.faces]
@@ -38,6 +37,6 @@ def welded(part: Part) -> Part:
 def closed(part: Part) -> Part:
     """The welded surface, for whatever needs an inside."""
     bare = welded(part)
-    if not is_closed(bare.faces):
+    if not bare.is_closed:
         raise SceneError(f"{part.name!r} is not a closed surface, so it has no inside. Close its holes, or drop it.")
     return bare

@@ -66,7 +66,7 @@ class Part:
     def changed(self, **labels: Any) -> "Part":
         """With another name or colour, keeping what has been measured."""
         part = replace(self, **labels)
-        vars(part).update({key: vars(self)[key] for key in ("bounds", "volume") if key in vars(self)})
+        vars(part).update({key: vars(self)[key] for key in ("bounds", "volume", "is_closed") if key in vars(self)})
         return part
 
     @property
@@ -74,7 +74,7 @@ class Part:
         """A new copy each time, which the caller may edit."""
         import trimesh
 
-        visual = None if self.visual is None else self.visual.copy()
+        visual = None if self.visual is None else copied_visual(self.visual)
         return trimesh.Trimesh(
             self.vertices.copy(), self.faces, visual=visual, process=False, metadata={"name": self.name}
         )
@@ -98,6 +98,13 @@ class Part:
     def _face_heights(self) -> Floats:
         heights = (self.vertices[:, 1] - self.bounds[0, 1]).take(self.faces)
         return (heights[:, 0] + heights[:, 1] + heights[:, 2]) / 3
+
+    @cached_property
+    def is_closed(self) -> bool:
+        """Whether every edge is used exactly once in each direction."""
+        start, end = self.faces.ravel().astype(np.int64), self.faces[:, [1, 2, 0]].ravel().astype(np.int64)
+        forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
+        return bool(len(start) and (start != end).all() and np.diff(forward).all() and (forward == backward).all())
 
     @property
     def pivot(self) -> Floats:
@@ -127,6 +134,11 @@ class Part:
         sums = np.stack([np.bincount(corners, np.repeat(axis, 3), len(self.vertices)) for axis in normals], axis=1)
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
         return np.divide(sums, lengths, out=np.broadcast_to([0.0, 1.0, 0.0], sums.shape).copy(), where=lengths > 0)
+
+
+def copied_visual(visual: Any) -> Any:
+    """trimesh's own copy of colours needs the mesh that they came from."""
+    return visual.copy() if visual.kind == "texture" else type(visual)(vertex_colors=visual.vertex_colors.copy())
 
 
 def bottom_centre(bounds: Floats) -> Floats:

@@ -63,6 +63,10 @@ class Scene:
         return float(np.ptp(self.bounds, axis=0).max())
 
     @property
+    def face_count(self) -> int:
+        return sum(len(part.faces) for part in self.parts)
+
+    @property
     def ground(self) -> Part:
         """The part that the others stand on: the widest of those that begin in the scene's lower half."""
         middle = self.bounds[:, 1].mean()
@@ -78,10 +82,9 @@ class Scene:
 
     def summary(self) -> str:
         """One line: the parts, the faces, and why anything was dropped."""
-        faces = sum(len(part.faces) for part in self.parts)
         reasons = Counter(entry.reason for entry in self.dropped)
         dropped = "".join(f"; {count} dropped: {reason}" for reason, count in reasons.most_common(4))
-        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {faces:,} faces{dropped}"
+        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{dropped}"
 
     def part(self, key: PartKey) -> Part:
         """By name, or by index. Digits are an index unless a part has them for its name."""

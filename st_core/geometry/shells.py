@@ -28,10 +28,3 @@ def split_by_label(vertices: Floats, faces: Ints, labels: Ints, count: int) -> l
     vertex_groups = np.split(vertices.take(vertex_order, axis=0), np.cumsum(sizes)[:-1])
     face_groups = np.split(new_index.take(faces.take(face_order, axis=0)), face_ends[:-1])
     return list(zip(vertex_groups, face_groups, strict=True))
-
-
-def is_closed(faces: Ints) -> bool:
-    """Whether every edge is used exactly once in each direction."""
-    start, end = faces.ravel().astype(np.int64), faces[:, [1, 2, 0]].ravel().astype(np.int64)
-    forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
-    return bool(len(faces) and (start != end).all() and np.diff(forward).all() and np.array_equal(forward, backward))

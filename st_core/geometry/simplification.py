@@ -1,85 +1,97 @@
-"""Decimating a scene to a face budget, with every part still closed."""
+"""Decimating a scene to a face budget.
 
-import threading
-from collections.abc import Sequence
+All parts are held to one tolerance, which grows until the budget is met, so faces go where the
+shape needs them. manifold3d does the collapsing, because it cannot tear or pinch a surface.
+"""
 
-import fast_simplification
+from collections.abc import Iterator, Sequence
+from math import pi
+
 import numpy as np
 
 from ..errors import SceneError
 from ..settings import Simplifying
-from .arrays import Ints
+from .arrays import face_normals
 from .part import Part
 from .scene import Scene
-from .shells import is_closed
 from .solids import solid_arrays, to_solid
 
-_ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globals
-ATTEMPTS = 6
+# A ball of radius r takes about 14 r / tolerance faces. Half that makes a first guess that is rarely too coarse.
+BALL_FACES = 7
+MOST_VOLUME_CHANGE = 0.2
+NO_VOLUME_CHANGE = 0.005
+ROUNDS = 40
+
+
+class _Reduction:
+    """One part on its way down to its floor."""
+
+    def __init__(self, part: Part, floor: int) -> None:
+        self.part, self.floor = part, floor
+        self.is_done = part.visual is not None or len(part.faces) <= floor  # a painted part would lose its UVs
+        self.solid = None if self.is_done else to_solid(part)
+
+    @property
+    def faces(self) -> int:
+        return len(self.part.faces) if self.solid is None else max(self.floor, self.solid.num_tri())
+
+    def coarsen(self, tolerance: float) -> None:
+        if self.solid is None or self.is_done:
+            return
+        for share in 0.7 ** np.arange(16):  # less, where all of it would wreck the part
+            candidate = self.solid.simplify(share * tolerance)
+            change, faces = abs(candidate.volume() / self.part.volume - 1), candidate.num_tri()
+            if change < (MOST_VOLUME_CHANGE if faces >= 0.7 * self.floor else NO_VOLUME_CHANGE):
+                self.is_done = faces <= self.floor or (share < 1 and faces == self.solid.num_tri())
+                self.solid = candidate
+                return
+        self.is_done = True
+
+    def result(self) -> Part:
+        return self.part if self.solid is None else _topped_up(self.part.reshaped(*solid_arrays(self.solid)), self.floor)
+
+
+def _topped_up(part: Part, floor: int) -> Part:
+    """A tolerance cannot aim at a count, so a part that fell short has its largest faces split in three."""
+    while (splits := min((floor - len(part.faces) + 1) // 2, len(part.faces))) > 0:
+        order = np.argsort(-np.linalg.norm(face_normals(part.vertices, part.faces), axis=0))
+        large, centres = part.faces[order[:splits]], len(part.vertices) + np.arange(splits)
+        thirds = [np.column_stack([large[:, i - 1], large[:, i], centres]) for i in range(3)]
+        vertices = np.concatenate([part.vertices, part.vertices[large].mean(axis=1)])
+        part = part.reshaped(vertices, np.concatenate([part.faces[order[splits:]], *thirds]))
+    return part
+
+
+def _within_budget(parts: Sequence[Part], budget: int, floor: int) -> Iterator[list[Part]]:
+    """Ever coarser versions of the parts that fit the budget, and last the coarsest there is."""
+    reductions = [_Reduction(part, floor + floor % 2) for part in parts]
+    tolerance = BALL_FACES * sum(abs(3 * part.volume / (4 * pi)) ** (1 / 3) for part in parts) / budget
+    for _ in range(ROUNDS):
+        for reduction in reductions:
+            reduction.coarsen(tolerance)
+        if all(reduction.is_done for reduction in reductions):
+            break
+        faces = sum(reduction.faces for reduction in reductions)
+        if faces <= budget:
+            yield [reduction.result() for reduction in reductions]
+        tolerance *= np.clip(faces / budget, 1.25, 4)
+    yield [reduction.result() for reduction in reductions]
+
+
+def decimate(part: Part, faces: int) -> Part:
+    """With at most that many faces, if it can be done without wrecking it."""
+    return part if len(part.faces) <= faces else next(_within_budget([part], faces, floor=12))[0]
 
 
 def simplify(scene: Scene, settings: Simplifying) -> Scene:
-    """Painted parts are left as they are. Decimation moves surfaces, so a separated scene is separated again."""
-    if _face_count(scene) <= settings.faces:
+    """Decimation moves surfaces, so a separated scene is separated again, and the cuts' faces count too."""
+    if scene.face_count <= settings.faces:
         return scene
-    counts = np.array([len(part.faces) for part in scene.parts])
-    floors = np.where([part.visual is None for part in scene.parts], np.minimum(counts, settings.min_faces), counts)
-    budget, source, fewest = settings.faces, scene.parts, floors.sum()
-    for attempt in range(ATTEMPTS):
-        if budget < floors.sum():
-            break
-        targets = _share_out(budget, counts, floors)
-        source = tuple(decimate(part, target) for part, target in zip(source, targets.tolist(), strict=True))
-        result = scene.with_parts(source).separated() if scene.is_separated else scene.with_parts(source)
-        if (fewest := _face_count(result)) <= settings.faces:
+    for parts in _within_budget(scene.parts, settings.faces, settings.min_faces):
+        result = scene.with_parts(parts).separated() if scene.is_separated else scene.with_parts(parts)
+        if result.face_count <= settings.faces:
             return result
-        # Cuts add faces, and some shapes stop short of their target.
-        excess = (fewest - settings.faces) * (1.2 + attempt) + 0.01 * settings.faces
-        budget = max(int(budget - excess), floors.sum()) if budget > floors.sum() else 0
     raise SceneError(
-        f"{len(scene.parts)} closed parts of at least {settings.min_faces} faces need about {fewest:,} faces, "
+        f"{len(scene.parts)} closed parts of at least {settings.min_faces} faces need {result.face_count:,} faces, "
         f"but the budget is {settings.faces:,}. Raise faces, or lower min_faces."
     )
-
-
-def _face_count(scene: Scene) -> int:
-    return sum(len(part.faces) for part in scene.parts)
-
-
-def _share_out(budget: int, counts: Ints, floors: Ints) -> Ints:
-    """Each part gets its floor, and the same share of its remaining faces."""
-    spare = counts - floors
-    return floors + (spare * ((budget - floors.sum()) / spare.sum())).astype(int)
-
-
-def decimate(part: Part, target: int) -> Part:
-    """As close to `target` faces as the part can get while it stays a closed solid."""
-    if len(part.faces) <= target:
-        return part
-    # Its error thresholds are absolute, so every part goes in at one size.
-    scale = 10 / part.size.max()
-    with _ONE_AT_A_TIME:
-        vertices, faces = fast_simplification.simplify(
-            (part.vertices - part.pivot) * scale, part.faces.copy(), target_count=target + target % 2
-        )
-    decimated = part.reshaped(vertices / scale + part.pivot, faces)
-    return decimated if _is_sound(decimated, part) else _decimate_as_solid(part, target)
-
-
-def _is_sound(decimated: Part, original: Part) -> bool:
-    return is_closed(decimated.faces) and 0.5 < decimated.volume / original.volume < 1.5
-
-
-def _decimate_as_solid(part: Part, target: int) -> Part:
-    """Slower and cruder, but it cannot tear or pinch a surface, as edge collapse does at thin walls."""
-    best, solid = part, to_solid(part)
-    tolerances: Sequence[float] = (part.size.max() * np.geomspace(2e-4, 0.1, 14)).tolist()
-    for tolerance in tolerances:
-        solid = solid.simplify(tolerance)
-        candidate = part.reshaped(*solid_arrays(solid))
-        if not _is_sound(candidate, part):
-            break
-        best = candidate
-        if len(best.faces) <= target:
-            break
-    return best

@@ -8,7 +8,7 @@ from manifold3d import Manifold
 
 from ..errors import SceneError
 from .arrays import Floats, Ints
-from .meshes import closed, welded
+from .meshes import closed
 from .part import Part
 
 
@@ -17,14 +17,8 @@ def to_solid(*parts: Part) -> Manifold:
 
     It is built from float32, as files will hold it, so that manifold3d leaves no finer detail than they can.
     """
-    bare = [part if part.visual is None else welded(part) for part in parts]
-    whole = Part.joined(bare)
-    solid = Manifold(manifold3d.Mesh(whole.vertices.astype(np.float32), whole.faces.astype(np.uint32)))
-    if solid.status() != manifold3d.Error.NoError:
-        for part in bare:
-            closed(part)  # names the culprit
-        raise SceneError(f"{bare[0].name!r} cannot be treated as a solid ({solid.status().name}).")
-    return solid
+    whole = Part.joined([closed(part) for part in parts])
+    return Manifold(manifold3d.Mesh(whole.vertices.astype(np.float32), whole.faces.astype(np.uint32)))
 
 
 def solid_arrays(solid: Manifold) -> tuple[Floats, Ints]:

@@ -38,7 +38,9 @@ class Frame:
     def align(self, original_map: Tensor) -> Tensor:
         """A map [h, w] made from the original picture, at any size -> [518, 518], framed like the picture."""
         height, width = original_map.shape
-        if not same_aspect((height, width), (self.height, self.width)):
+        if _is_placeholder(original_map):
+            return torch.zeros(SIZE, SIZE)
+        if not _same_aspect((height, width), (self.height, self.width)):
             raise SceneError(
                 f"The map is {width} x {height}, which is not the shape of the {self.width} x {self.height} picture. "
                 "Make it from the original picture, uncropped."
@@ -66,7 +68,12 @@ class Picture:
     frame: Frame
 
 
-def same_aspect(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
+def _is_placeholder(mask: Pixels) -> bool:
+    """What Load Image gives for a picture with no alpha and no paint, whatever its size."""
+    return tuple(mask.shape) == (64, 64) and not mask.any()
+
+
+def _same_aspect(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
     """Allows for detectors and editors that round each side to a multiple of a few pixels."""
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= ASPECT_TOLERANCE
 
@@ -112,9 +119,9 @@ def _alpha_from_mask(mask: NDArray[np.uint8], height: int, width: int, framing: 
     """None where the mask says nothing, as Load Image's does for an opaque picture."""
     if mask.ndim != 2:
         raise SceneError(f"The mask has shape {list(mask.shape)}; expected [height, width].")
-    if mask.shape == (64, 64) != (height, width) and not mask.any():
+    if _is_placeholder(mask):
         return None
-    if not same_aspect(mask.shape, (height, width)):
+    if not _same_aspect(mask.shape, (height, width)):
         raise SceneError(
             f"The mask is {mask.shape[1]} x {mask.shape[0]}, which is not the shape of the {width} x {height} picture."
         )

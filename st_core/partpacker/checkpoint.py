@@ -31,10 +31,20 @@ class Checkpoint(Generic[Network]):
     config: Any
     tensors: dict[str, Tensor]
 
-    def build(self, dtype: torch.dtype, device: torch.device | str = "cpu", layers: Layers = Layers()) -> Network:
+    def build(
+        self,
+        dtype: torch.dtype,
+        device: torch.device | str = "cpu",
+        layers: Layers = Layers(),
+        matrices_on_host: bool = False,
+    ) -> Network:
         with torch.device("meta"):
             network = self.network(self.config, layers)
-        network.load_state_dict({name: t.to(device, dtype) for name, t in self.tensors.items()}, assign=True)
+        tensors = {
+            name: tensor.to("cpu" if matrices_on_host and tensor.ndim == 2 else device, dtype)
+            for name, tensor in self.tensors.items()
+        }
+        network.load_state_dict(tensors, assign=True)
         return network.requires_grad_(False).eval()
 
 

@@ -1,0 +1,1 @@
+"""Timings and comparisons. docs/performance.md gives the commands and the figures."""

@@ -1,0 +1,141 @@
+"""The DiT as a native MODEL, and the other two networks under ComfyUI's memory management."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import comfy.conds
+import comfy.latent_formats
+import comfy.ldm.modules.attention
+import comfy.model_base
+import comfy.model_management as memory
+import comfy.ops
+import comfy.supported_models_base
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy.patcher_extension import WrapperExecutor, WrappersMP, get_all_wrappers
+from torch import Tensor, nn
+
+from ..st_core.errors import SceneError
+from ..st_core.partpacker.checkpoint import Checkpoint, read_dit
+from ..st_core.partpacker.dit import CHANNELS, TIMESTEPS, DiT, DiTConfig
+from ..st_core.partpacker.layers import Attention, Layers
+from ..st_core.sampling import check_batch
+from .host import patcher_class
+
+GATE = "scenetransporter_gate"  # the key in transformer_options
+SAFE_DTYPES = [torch.bfloat16, torch.float32]
+# A forward holds about this many values for each token and channel of width.
+ACTIVATIONS = 24
+
+
+def comfy_attention(transformer_options: dict[str, Any] | None = None) -> Attention:
+    # Low-precision attention gave NaN latents on a similar model.
+    attention = comfy.ldm.modules.attention.optimized_attention
+    return partial(attention, transformer_options=transformer_options or {}, low_precision_attention=False)
+
+
+def _layers(operations: Any, dtype: torch.dtype) -> Layers:
+    constructors = (operations.Linear, operations.Conv2d, operations.LayerNorm, operations.RMSNorm)
+    return Layers(*(partial(constructor, dtype=dtype) for constructor in constructors))
+
+
+def check_latent(latent: Tensor) -> None:
+    if latent.ndim != 3 or latent.shape[1] != CHANNELS or latent.shape[2] % 2 or not latent.numel():
+        raise SceneError(
+            f"The latent has shape {list(latent.shape)}, but PartPacker's is [batch, {CHANNELS}, 2 x tokens]. "
+            "Use the latent that Encode Image gives."
+        )
+
+
+class SceneLatentFormat(comfy.latent_formats.LatentFormat):
+    latent_channels = CHANNELS
+    latent_dimensions = 1
+
+
+class SceneModelConfig(comfy.supported_models_base.BASE):
+    unet_extra_config: dict[str, Any] = {}  # noqa: RUF012
+    latent_format = SceneLatentFormat
+    supported_inference_dtypes = SAFE_DTYPES
+
+
+class DiffusionModel(nn.Module):
+    """Takes latents channels first, as ComfyUI holds them."""
+
+    def __init__(self, checkpoint: Checkpoint[DiT], dtype: torch.dtype, device: Any, operations: Any) -> None:
+        super().__init__()
+        self.dtype = dtype
+        self.dit = checkpoint.build(dtype, device, _layers(operations, dtype))
+
+    def forward(
+        self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any], **_: Any
+    ) -> Tensor:
+        wrappers = get_all_wrappers(WrappersMP.DIFFUSION_MODEL, transformer_options)
+        # EasyCache is such a wrapper, and edits x in place.
+        executor = WrapperExecutor.new_class_executor(self._forward, self, wrappers)
+        return executor.execute(x.clone(), timestep, context, transformer_options)
+
+    def _forward(self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any]) -> Tensor:
+        gate = transformer_options.get(GATE) if context.shape[1] > 1 else None
+        return self.dit(x.mT, timestep, context, gate, comfy_attention(transformer_options)).mT
+
+
+class PartPacker(comfy.model_base.BaseModel):
+    def __init__(self, model_config: SceneModelConfig, config: DiTConfig, device: torch.device) -> None:
+        super().__init__(model_config, comfy.model_base.ModelType.FLOW, device, unet_model=DiffusionModel)
+        self.dit_config = config
+
+    def extra_conds(self, cross_attn: Tensor, noise: Tensor, **_: Any) -> dict[str, Any]:
+        check_latent(noise)
+        self.diffusion_model.dit.check_context(cross_attn)
+        if not cross_attn.any():
+            cross_attn = cross_attn[:1, :1]  # one zero token gives what any number of them would
+        check_batch(len(cross_attn), len(noise))
+        return {"c_crossattn": comfy.conds.CONDRegular(cross_attn)}
+
+    def memory_required(self, input_shape: list[int], cond_shapes: Any = None) -> float:
+        values = input_shape[0] * input_shape[-1] * self.dit_config.width * ACTIVATIONS
+        return float(values * memory.dtype_size(self.manual_cast_dtype or self.get_dtype()))
+
+
+def dit_config(model: ModelPatcher) -> DiTConfig:
+    if not isinstance(model.model, PartPacker):
+        raise SceneError(f"This node needs the MODEL from Load PartPacker, not a {type(model.model).__name__}.")
+    return model.model.dit_config
+
+
+def load_model(path: str, disable_dynamic: bool = False) -> ModelPatcher:
+    checkpoint = read_dit(path)
+    device, offload_device = memory.get_torch_device(), memory.unet_offload_device()
+    parameters = sum(tensor.numel() for tensor in checkpoint.tensors.values())
+    dtype = memory.unet_dtype(device, parameters, SAFE_DTYPES)
+    config = SceneModelConfig({"checkpoint": checkpoint})
+    config.sampling_settings = {"shift": checkpoint.config.shift, "multiplier": TIMESTEPS}
+    config.set_inference_dtype(dtype, memory.unet_manual_cast(dtype, device, SAFE_DTYPES))
+    model = PartPacker(config, checkpoint.config, offload_device)
+    del config.unet_config["checkpoint"]  # or its tensors would stay in memory beside the network's
+    patcher = patcher_class(not disable_dynamic)(model, load_device=device, offload_device=offload_device)
+    patcher.cached_patcher_init = (load_model, (path,))  # how ComfyUI makes a copy for another device
+    return patcher
+
+
+@dataclass(frozen=True)
+class Managed:
+    """The encoder or the decoder."""
+
+    patcher: ModelPatcher
+    dtype: torch.dtype
+    flow: DiTConfig  # of the model that it was loaded with
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint[Any], flow: DiTConfig, device: torch.device, offload: torch.device) -> "Managed":
+        dtype = torch.bfloat16 if memory.should_use_bf16(device) else torch.float32
+        network = checkpoint.build(dtype, offload, _layers(comfy.ops.manual_cast, dtype))
+        return cls(patcher_class()(network, load_device=device, offload_device=offload), dtype, flow)
+
+    def loaded(self, tokens: int) -> Any:
+        """The network, with room made on its device for a forward over that many tokens."""
+        network = self.patcher.model
+        working = tokens * network.config.width * ACTIVATIONS * memory.dtype_size(self.dtype)
+        memory.load_models_gpu([self.patcher], memory_required=working)
+        return network

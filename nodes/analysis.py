@@ -1,0 +1,143 @@
+"""Nodes that look inside: the routing, the latent's clusters and the scene's overlap."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from .. import st_core as st
+from ..st_core.settings import Measuring, Probing
+from .adapter import check_latent
+from .files import in_output, output_paths
+from .previews import as_image, temporary_png
+from .provenance import KEY, Provenance
+from .schema import TraceType, report, scene_input, schema, settings_from, widgets
+
+if TYPE_CHECKING:
+    from ..st_core.geometry.scene import Scene
+    from ..st_core.transport.trace import Trace
+
+
+class RoutingInspector(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        def place(name: str) -> io.Input:
+            tooltip = f"Which gated {name} the outputs show, from 0; -1 is the last. The slider sets it."
+            return io.Int.Input(name, default=-1, min=-1, max=1000, tooltip=tooltip)
+
+        outputs = ("attention_a", "attention_b", "assignment", "progress", "residuals")
+        return schema(
+            "RoutingInspector",
+            "Routing Inspector",
+            "Shows where each volume looked and which patches it was given, step by step and layer by layer.",
+            category="analysis",
+            inputs=[
+                TraceType.Input("trace", tooltip="From Scene Sampler, with record_trace on."),
+                place("step"),
+                place("layer"),
+            ],
+            outputs=[io.Image.Output(name, display_name=name) for name in outputs],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, trace: tuple["Trace | None", Tensor | None], step: int, layer: int) -> io.NodeOutput:
+        from ..st_core.analysis import pictures as draw
+
+        record, images = trace
+        if record is None:
+            raise st.SceneError("Nothing was recorded. Switch on record_trace in Scene Sampler.")
+        moment, sigmas = record.at(step, layer), record.sigmas
+        batch = range(len(moment.plan))
+        pixels = [None if images is None else images[index % len(images)] for index in batch]
+        plans = torch.stack([record.at(each, layer).plan for each in range(len(sigmas))], dim=1)
+        return io.NodeOutput(
+            *(as_image(draw.attention_picture(moment.attention[i], volume) for i in batch) for volume in (0, 1)),
+            as_image(draw.assignment_picture(moment.plan[i], pixels[i]) for i in batch),
+            as_image(draw.progress_picture(plans[i].unbind(), sigmas, pixels[i]) for i in batch),
+            as_image(draw.residuals_picture(residuals) for residuals in moment.residuals()),
+            ui={"scenetransporter_routing": [_scrubber(record, i, pixels[i]) for i in batch]},
+        )
+
+
+def _scrubber(trace: "Trace", index: int, pixels: Tensor | None) -> dict[str, Any]:
+    """What web/routing_inspector.js shows for one picture.
+
+    The atlas has a row for each step and layer, and a pixel for each patch: red and green are the
+    two volumes' attention, and blue is the assignment.
+    """
+    from ..st_core.analysis import pictures as draw
+
+    moments = [trace.moments[sigma][layer] for sigma in trace.sigmas for layer in trace.layers]
+    rows = [np.vstack([draw.attention_levels(m.attention[index]), draw.assignment(m.plan[index])]).T for m in moments]
+    return {
+        "atlas": temporary_png(np.stack(rows)),
+        "picture": None if pixels is None else temporary_png(draw.faded(pixels)),
+        "sigmas": trace.sigmas,
+        "layers": trace.layers,
+        "heat": draw.heat_colours().tolist(),
+        "volumes": draw.VOLUME_COLOURS.tolist(),
+        "tint": draw.TINT,
+    }
+
+
+class ClusteringProbe(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "ClusteringProbe",
+            "Clustering Probe",
+            "Regroups a latent's tokens. Decode Parts then decodes the groups instead of the two volumes.",
+            category="analysis",
+            inputs=[
+                io.Latent.Input("latent", tooltip="From a sampler."),
+                *widgets(Probing, "groups", "debias", "pairing", "tau", "delta"),
+            ],
+            outputs=[io.Latent.Output(), io.String.Output(display_name="report")],
+        )
+
+    @classmethod
+    def execute(cls, latent: dict[str, Any], **probing: Any) -> io.NodeOutput:
+        settings, made = settings_from(Probing, probing), Provenance.of(latent)
+        check_latent(made.samples)
+        groupings = [st.regroup(sample.T, settings) for sample in made.samples]
+        groups = torch.stack([grouping.labels for grouping in groupings])
+        probed = replace(made, groups=groups, settings=made.settings | {"probing": settings.values()})
+        text = "\n".join(grouping.report() for grouping in groupings)
+        return io.NodeOutput({**latent, KEY: probed}, text, ui=report(text))
+
+
+class SceneMetrics(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        tooltip = "Under output: where to save the white point cloud that ULIP and Uni3D score. Empty saves none."
+        return schema(
+            "SceneMetrics",
+            "Scene Metrics",
+            "The paper's overlap figures, for the parts as they were decoded, before any separation.",
+            category="analysis",
+            inputs=[
+                scene_input(),
+                io.String.Input("filename_prefix", default="", tooltip=tooltip),
+                *widgets(Measuring, "points"),
+            ],
+            outputs=[io.Float.Output(name, display_name=name) for name in ("iou_max", "iou_mean")],
+            is_output_node=True,
+        )
+
+    @classmethod
+    def execute(cls, scene: "Scene", filename_prefix: str, points: int) -> io.NodeOutput:
+        from ..st_core.export.points import save_point_cloud
+
+        figures = st.overlap(scene)
+        lines = [f"{name}: {value:.4f}" for name, value in figures.items()]
+        if filename_prefix.strip():
+            path = save_point_cloud(st.white_point_cloud(scene, points), next(output_paths(filename_prefix, ".npy")))
+            lines.append(f"output/{in_output(path)}")
+        return io.NodeOutput(figures["iou_max"], figures["iou_mean"], ui=report(*lines))
+
+
+NODES = [RoutingInspector, ClusteringProbe, SceneMetrics]

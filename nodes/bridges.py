@@ -1,0 +1,99 @@
+"""Handing a scene or its parts to other nodes, and taking parts back."""
+
+from typing import TYPE_CHECKING, Any
+
+from comfy_api.latest import io
+
+from ..st_core.errors import SceneError
+from ..st_core.settings import Replacing
+from .editing import PARTS_HELP
+from .host import glb_file
+from .schema import scene_input, scene_output, schema, widgets
+
+if TYPE_CHECKING:
+    from ..st_core.geometry.scene import Scene
+
+GlbType = io.Custom("FILE_3D_GLB")
+TrimeshType = io.Custom("TRIMESH")
+
+
+class SceneToFile(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "SceneToFile",
+            "Scene to 3D File",
+            "The whole scene as a GLB with its part names, for Preview 3D, Save 3D Model and other packs.",
+            category="bridges",
+            inputs=[scene_input()],
+            outputs=[GlbType.Output(display_name="glb")],
+        )
+
+    @classmethod
+    def execute(cls, scene: "Scene") -> io.NodeOutput:
+        from ..st_core.export.glb import to_glb
+
+        return io.NodeOutput(glb_file(to_glb(scene)))
+
+
+class SceneToMeshes(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "SceneToMeshes",
+            "Scene to Meshes",
+            "Copies of the parts, in scene coordinates. They are lists, so the next node runs once for each.",
+            category="bridges",
+            inputs=[scene_input(), io.String.Input("parts", default="", tooltip=f"{PARTS_HELP} Empty gives all.")],
+            outputs=[
+                io.Mesh.Output(display_name="mesh", is_output_list=True),
+                TrimeshType.Output(display_name="trimesh", is_output_list=True),
+                io.String.Output(display_name="name", is_output_list=True, tooltip="For Replace Part."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, scene: "Scene", parts: str) -> io.NodeOutput:
+        from ..st_core.geometry.selection import selected
+        from .meshes import to_core_mesh
+
+        chosen = selected(scene, parts) or scene.parts
+        meshes = [part.mesh for part in chosen]
+        return io.NodeOutput([to_core_mesh(mesh) for mesh in meshes], meshes, [part.name for part in chosen])
+
+
+class ReplacePart(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "ReplacePart",
+            "Replace Part",
+            "Puts changed or textured meshes back, each under its part's name and in its place.",
+            category="bridges",
+            inputs=[
+                scene_input(),
+                io.MultiType.Input("mesh", [io.Mesh, TrimeshType, GlbType], tooltip="One mesh, or a list of them."),
+                io.String.Input("part", default="", tooltip="A name or an index; or Scene to Meshes' list of names."),
+                *widgets(Replacing, "placement"),
+            ],
+            outputs=[scene_output()],
+            is_input_list=True,
+        )
+
+    @classmethod
+    def execute(cls, scene: list["Scene"], mesh: list[Any], part: list[str], placement: list[str]) -> io.NodeOutput:
+        from .meshes import to_trimeshes
+
+        meshes = [each for item in mesh for each in to_trimeshes(item)]
+        if len(scene) != 1 or len(meshes) != len(part):
+            raise SceneError(
+                f"Replace Part takes one scene and a part for each mesh, but got {len(scene)} scenes, "
+                f"{len(meshes)} meshes and {len(part)} parts."
+            )
+        (result,) = scene
+        for key, replacement in zip(part, meshes, strict=True):
+            result = result.with_mesh(key.strip(), replacement, placement[0])
+        return io.NodeOutput(result)
+
+
+NODES = [SceneToFile, SceneToMeshes, ReplacePart]

@@ -1,0 +1,11 @@
+"""The list of nodes that ComfyUI registers."""
+
+from comfy_api.latest import ComfyExtension, io
+
+from . import analysis, bridges, decoding, editing, files, loading, patches, pictures, sampling
+
+
+class SceneTransporterExtension(ComfyExtension):
+    async def get_node_list(self) -> list[type[io.ComfyNode]]:
+        stages = (loading, pictures, patches, sampling, decoding, editing, files, bridges, analysis)
+        return [node for stage in stages for node in stage.NODES]

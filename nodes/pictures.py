@@ -1,0 +1,157 @@
+"""Nodes that get a picture, and maps of it, ready."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from comfy_api.latest import io
+from torch import Tensor
+
+from .. import st_core as st
+from ..st_core.sampling import check_batch
+from ..st_core.settings import EdgeDetection, Framing
+from ..st_core.weights import EXAMPLE_PICTURES
+from .progress import progress_bar
+from .schema import FrameType, schema, widgets
+
+RENDER_LOOK = (
+    "Redraw this photo as a clean 3D render of the same scene. Keep every object where it is, with its shape, "
+    "size and colour, and keep the viewpoint. Use smooth matte materials and soft, even studio light. Show the "
+    "scene as a self-contained model standing on its own floor, against a plain white background, with no sky, "
+    "haze, blur, grain or added text."
+)
+
+
+def map_input(name: str, tooltip: str, optional: bool = True) -> io.Input:
+    return io.MultiType.Input(name, [io.Mask, io.Image], optional=optional, tooltip=tooltip)
+
+
+def as_maps(image_or_mask: Tensor) -> Tensor:
+    """IMAGE [B, H, W, C], white on black, or MASK [B, H, W] or [H, W] -> [B, H, W] in [0, 1]."""
+    maps = image_or_mask[..., :3].amax(dim=-1) if image_or_mask.ndim == 4 else image_or_mask
+    return maps.reshape(-1, *maps.shape[-2:]).float().cpu().clamp(0, 1)
+
+
+def _one_each(name: str, maps: Tensor, count: int) -> Tensor:
+    if len(maps) not in (1, count):
+        raise st.SceneError(f"There are {len(maps)} {name} for {count} pictures. Give one, or one for each.")
+    return maps.expand(count, -1, -1)
+
+
+class ExamplePicture(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "ExamplePicture",
+            "Example Picture",
+            "A toy scene of the kind that the mini model knows, which it never saw in training.",
+            category="picture",
+            inputs=[io.Combo.Input("picture", options=list(EXAMPLE_PICTURES), tooltip="One of the bundled pictures.")],
+            outputs=[io.Image.Output()],
+        )
+
+    @classmethod
+    def execute(cls, picture: str) -> io.NodeOutput:
+        from ..st_core.image.reading import read_picture
+
+        return io.NodeOutput(torch.tensor(read_picture(EXAMPLE_PICTURES[picture]))[None, ..., :3] / 255)
+
+
+class RenderLookPrompt(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "RenderLookPrompt",
+            "Render Look Prompt",
+            "Asks an image editor to make a photo look like a 3D render, which is what PartPacker was trained on.",
+            category="picture",
+            inputs=[io.String.Input("prompt", default=RENDER_LOOK, multiline=True, tooltip="Edit it freely.")],
+            outputs=[io.String.Output(display_name="prompt")],
+        )
+
+    @classmethod
+    def execute(cls, prompt: str) -> io.NodeOutput:
+        return io.NodeOutput(prompt)
+
+
+class PrepareImage(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "PrepareImage",
+            "Prepare Image",
+            "Centres the foreground on a white square. With no mask, a plain backdrop is keyed out.",
+            category="picture",
+            inputs=[
+                io.Image.Input("image", tooltip="One picture, or a batch."),
+                io.Mask.Input(
+                    "mask", optional=True, tooltip="From Load Image or a background remover; either polarity."
+                ),
+                *widgets(Framing, "mask_marks", "backdrop"),
+            ],
+            outputs=[
+                io.Image.Output(),
+                io.Mask.Output(tooltip="1 on the foreground."),
+                FrameType.Output(display_name="frame", tooltip="For Align to Picture."),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, image: Tensor, mask: Tensor | None = None, **framing: Any) -> io.NodeOutput:
+        check_batch(len(image), len(image))
+        masks = [None] * len(image) if mask is None else _one_each("masks", as_maps(mask), len(image))
+        update, pictures = progress_bar(), []
+        for pixels, own_mask in zip(image, masks, strict=True):
+            pictures.append(st.prepare_image(pixels, own_mask, Framing(**framing)))
+            update(len(pictures), len(image))
+        return io.NodeOutput(
+            torch.stack([picture.pixels for picture in pictures]),
+            torch.stack([picture.mask for picture in pictures]),
+            tuple(picture.frame for picture in pictures),
+        )
+
+
+class EdgeMap(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "EdgeMap",
+            "Edge Map",
+            "Finds the edges that keep OT Gating from smoothing one object into the next.",
+            category="picture",
+            inputs=[
+                io.Image.Input("image", tooltip="The prepared picture."),
+                *widgets(EdgeDetection, "detector", "low_threshold", "high_threshold"),
+            ],
+            outputs=[io.Mask.Output(display_name="edges")],
+        )
+
+    @classmethod
+    def execute(cls, image: Tensor, **detection: Any) -> io.NodeOutput:
+        return io.NodeOutput(torch.stack([st.edge_map(pixels, EdgeDetection(**detection)) for pixels in image]))
+
+
+class AlignToPicture(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "AlignToPicture",
+            "Align to Picture",
+            "Crops and scales a map of the original picture as Prepare Image did the picture.",
+            category="picture",
+            inputs=[
+                FrameType.Input("frame", tooltip="From Prepare Image."),
+                map_input(
+                    "map", "Edges or a painted mask, made from the original picture at any size.", optional=False
+                ),
+            ],
+            outputs=[io.Mask.Output()],
+        )
+
+    @classmethod
+    def execute(cls, frame: Sequence[Any], map: Tensor) -> io.NodeOutput:
+        maps = _one_each("maps", as_maps(map), len(frame))
+        return io.NodeOutput(torch.stack([each.align(own) for each, own in zip(frame, maps, strict=True)]))
+
+
+NODES = [ExamplePicture, RenderLookPrompt, PrepareImage, EdgeMap, AlignToPicture]

@@ -1,0 +1,163 @@
+"""From a prepared picture to a latent."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import comfy.model_management as memory
+import comfy.sample
+import comfy.samplers
+import torch
+from comfy.model_patcher import ModelPatcher
+from comfy_api.latest import io
+from PIL import Image
+from torch import Tensor
+
+from .. import st_core as st
+from ..st_core.partpacker.dinov2 import PATCH
+from ..st_core.partpacker.dit import CHANNELS
+from ..st_core.sampling import Schedule, check_batch, integrate
+from ..st_core.settings import Encoding, Sampling
+from ..st_core.transport.gate import Solved
+from .adapter import Managed, check_latent, comfy_attention, dit_config
+from .patches import gate_of, with_gate
+from .progress import progress_bar
+from .provenance import KEY, Provenance
+from .schema import EncoderType, TraceType, schema, settings_from, widgets
+
+if TYPE_CHECKING:
+    from ..st_core.transport.trace import Trace
+
+PICTURES = "scenetransporter_pictures"  # the key in a conditioning
+PREVIEW_INTERVAL = 0.5  # seconds
+
+
+class EncodeImage(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "EncodeImage",
+            "Encode Image",
+            "Turns prepared pictures into conditioning, and gives an empty latent to match.",
+            inputs=[
+                EncoderType.Input("encoder", tooltip="From Load PartPacker."),
+                io.Image.Input("image", tooltip="From Prepare Image."),
+                *widgets(Encoding, "tokens", hidden=True),
+            ],
+            outputs=[
+                io.Conditioning.Output(display_name="positive"),
+                io.Conditioning.Output(display_name="negative"),
+                io.Latent.Output(),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, encoder: Managed, image: Tensor, **encoding: Any) -> io.NodeOutput:
+        count, height, width, channels = image.shape
+        check_batch(count, count)
+        if height != width or channels != 3:
+            raise st.SceneError(
+                f"The picture is {width} x {height} with {channels} channels, but the encoder takes an RGB square. "
+                "Pass it through Prepare Image."
+            )
+        tokens = settings_from(Encoding, encoding).tokens or encoder.flow.tokens
+        size, device = encoder.flow.picture_size, encoder.patcher.load_device
+        network, update, contexts = encoder.loaded((size // PATCH) ** 2), progress_bar(), []
+        for pixels in image.split(1):
+            contexts.append(network(pixels.to(device), size, encoder.dtype, comfy_attention()))
+            update(len(contexts), count)
+        context = torch.cat(contexts).to(memory.intermediate_device())
+        latent = {"samples": context.new_zeros(count, CHANNELS, 2 * tokens)}
+        return io.NodeOutput([[context, {PICTURES: image}]], [[torch.zeros_like(context[:, :1]), {}]], latent)
+
+
+class _Watcher:
+    """The gate's observer for one run: it keeps the newest plan for the live preview, and feeds the trace."""
+
+    def __init__(self, pictures: Tensor | None, trace: "Trace | None") -> None:
+        self.pictures, self.trace = pictures, trace
+        self.plan: Tensor | None = None
+        self.shown_at = 0.0
+
+    def __call__(self, solved: Solved) -> None:
+        self.plan = solved.routing.plan
+        if self.trace is not None:
+            self.trace(solved)
+
+    def preview(self) -> Image.Image | None:
+        from ..st_core.analysis.pictures import assignment_picture
+
+        if self.plan is None or time.monotonic() < self.shown_at + PREVIEW_INTERVAL:
+            return None
+        self.shown_at = time.monotonic()
+        return Image.fromarray(assignment_picture(self.plan[0], None if self.pictures is None else self.pictures[0]))
+
+
+def _sampler(schedule: Schedule, progress: Callable[[int, int], None]) -> comfy.samplers.KSAMPLER:
+    """The library's solver over ComfyUI's guider, so that other nodes' patches apply."""
+
+    def solve(model: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
+        def velocity(x: Tensor, sigma: float, cfg: float) -> Tensor:
+            model.inner_model.set_cfg(cfg)
+            return (x - model(x, x.new_full((len(x),), sigma), **extra_args)) / sigma
+
+        return integrate(velocity, x, schedule, progress)
+
+    return comfy.samplers.KSAMPLER(solve)
+
+
+class SceneSampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "SceneSampler",
+            "Scene Sampler",
+            "Samples on PartPacker's own schedule. Its preview shows which volume gets which patch.",
+            inputs=[
+                io.Model.Input("model", tooltip="From OT Gating, or from Load PartPacker for the ungated result."),
+                io.Conditioning.Input("positive", tooltip="From Encode Image."),
+                io.Conditioning.Input("negative", tooltip="From Encode Image."),
+                io.Latent.Input("latent", tooltip="From Encode Image. Only its shape counts."),
+                *widgets(Sampling, "seed", "preset", "steps", "cfg"),
+                io.Boolean.Input(
+                    "record_trace", default=False, tooltip="Record the gate's work for Routing Inspector."
+                ),
+            ],
+            outputs=[io.Latent.Output(), TraceType.Output(display_name="trace")],
+        )
+
+    @classmethod
+    def execute(
+        cls,
+        model: ModelPatcher,
+        positive: Any,
+        negative: Any,
+        latent: dict[str, Any],
+        record_trace: bool,
+        **sampling: Any,
+    ) -> io.NodeOutput:
+        config, settings, gate = dit_config(model), settings_from(Sampling, sampling), gate_of(model)
+        check_latent(latent["samples"])
+        if record_trace and gate is None:
+            raise st.SceneError("record_trace needs OT Gating on the model. At strength 0 it traces plain attention.")
+        schedule, empty = Schedule.of(settings, config), torch.zeros_like(latent["samples"], dtype=torch.float32)
+        watcher = _Watcher(positive[0][1].get(PICTURES), st.Trace(config.heads) if record_trace else None)
+        samples = comfy.sample.sample_custom(
+            with_gate(model, gate and replace(gate, observer=watcher)),
+            comfy.sample.prepare_noise(empty, settings.seed, latent.get("batch_index")),
+            schedule.cfg,
+            _sampler(schedule, progress_bar(watcher.preview)),
+            torch.tensor(schedule.sigmas()),
+            positive,
+            negative,
+            empty,
+            seed=settings.seed,
+        )
+        used = {"sampling": schedule.filled_in(settings).values(), "encoding": {"tokens": empty.shape[-1] // 2}}
+        if gate is not None:
+            used["gating"] = gate.values()
+        return io.NodeOutput({"samples": samples, KEY: Provenance(samples, used)}, (watcher.trace, watcher.pictures))
+
+
+NODES = [EncodeImage, SceneSampler]

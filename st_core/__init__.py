@@ -1,0 +1,64 @@
+"""One picture to a 3D scene of separate objects. docs/python.md is the guide.
+
+Names load on first use, so that importing the package adds nothing to ComfyUI's start.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import SceneError as SceneError
+from .version import VERSION
+
+__version__ = VERSION
+
+_HOMES = {
+    "Gate": "transport.gate",
+    "Part": "geometry.part",
+    "Picture": "image.framing",
+    "Pipeline": "pipeline",
+    "Recipe": "recipe",
+    "Scene": "geometry.scene",
+    "Trace": "transport.trace",
+    "edge_map": "image.edges",
+    "extract_scene": "geometry.extraction",
+    "load_dit": "partpacker.checkpoint",
+    "load_encoder": "partpacker.checkpoint",
+    "load_scene": "export.glb",
+    "load_vae": "partpacker.checkpoint",
+    "overlap": "analysis.metrics",
+    "prepare_image": "image.framing",
+    "regroup": "analysis.probe",
+    "render": "geometry.rendering",
+    "sample": "sampling",
+    "sinkhorn": "transport.sinkhorn",
+    "white_point_cloud": "analysis.metrics",
+}
+__all__ = ["SceneError", *_HOMES]
+
+if TYPE_CHECKING:
+    from .analysis.metrics import overlap as overlap
+    from .analysis.metrics import white_point_cloud as white_point_cloud
+    from .analysis.probe import regroup as regroup
+    from .export.glb import load_scene as load_scene
+    from .geometry.extraction import extract_scene as extract_scene
+    from .geometry.part import Part as Part
+    from .geometry.rendering import render as render
+    from .geometry.scene import Scene as Scene
+    from .image.edges import edge_map as edge_map
+    from .image.framing import Picture as Picture
+    from .image.framing import prepare_image as prepare_image
+    from .partpacker.checkpoint import load_dit as load_dit
+    from .partpacker.checkpoint import load_encoder as load_encoder
+    from .partpacker.checkpoint import load_vae as load_vae
+    from .pipeline import Pipeline as Pipeline
+    from .recipe import Recipe as Recipe
+    from .sampling import sample as sample
+    from .transport.gate import Gate as Gate
+    from .transport.sinkhorn import sinkhorn as sinkhorn
+    from .transport.trace import Trace as Trace
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)

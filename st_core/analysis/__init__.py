@@ -1,0 +1,1 @@
+"""Looking inside: metrics, the clustering probe, and pictures of the routing."""

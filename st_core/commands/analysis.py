@@ -1,0 +1,57 @@
+"""`metrics`, `probe` and `ablate`."""
+
+import json
+from argparse import Namespace
+
+from tqdm import tqdm
+
+from ..analysis.metrics import overlap, white_point_cloud
+from ..errors import SceneError
+from ..export.atomic import check_free
+from ..export.glb import load_scene
+from ..export.points import save_point_cloud
+from ..recipe import Recipe
+from ..settings import Measuring, Probing
+from .arguments import given
+
+
+def metrics(args: Namespace) -> None:
+    settings = Measuring(**given(args, Measuring.specs()))
+    if args.cloud and len(args.scenes) > 1:
+        raise SceneError("--cloud takes one scene.")
+    for path in args.scenes:
+        scene = load_scene(path)
+        print(json.dumps({"scene": str(path), "parts": len(scene.parts), **overlap(scene)}))
+        if args.cloud:
+            save_point_cloud(white_point_cloud(scene, settings.points), args.cloud)
+
+
+def probe(args: Namespace) -> None:
+    from ..analysis.probe import regroup
+    from ..image.framing import prepare_image
+    from ..pipeline import Pipeline
+    from .generation import stage_bar
+
+    settings = Probing(**given(args, Probing.specs()))
+    # The probe is about what plain PartPacker's latent holds, overlaps and all.
+    recipe = Recipe.of(**{"gate": False, "separate": False} | given(args, Recipe.specs()))
+    check_free(args.out)
+    picture = prepare_image(args.picture, framing=recipe.framing)
+    pipeline = Pipeline.load(args.model, args.device)
+    with stage_bar() as progress:
+        latent = pipeline.sample(pipeline.encode(picture), recipe, progress)
+        grouping = regroup(latent, settings)
+        scene = pipeline.finish(latent, recipe, progress, grouping.labels).noting(probing=settings.values())
+    print(f"{grouping.report()}\n{scene.export(args.out)}: {scene.summary()}")
+
+
+def ablate(args: Namespace) -> None:
+    from ..ablation import Ablation, chosen_rows, table
+    from ..batch import find_pictures
+    from ..pipeline import Pipeline
+    from .generation import recipe_and_seeds
+
+    (recipe, seeds), rows, pictures = recipe_and_seeds(args), chosen_rows(args.rows), find_pictures(args.pictures)
+    ablation = Ablation(Pipeline.load(args.model, args.device), recipe, args.out, args.clouds)
+    runs = [(picture, seed, row) for picture in pictures for seed in seeds for row in rows]
+    print(table([ablation.result(*run) for run in tqdm(runs, unit="run", disable=None)]))

@@ -1,0 +1,103 @@
+"""`doctor`: a report to paste into a bug report."""
+
+import platform
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from .. import weights
+from ..devices import pick_device, pick_dtype
+from ..errors import SceneError, one_line
+from ..partpacker.checkpoint import Checkpoint, read_dit, read_encoder, read_vae
+from ..settings import Transport
+from ..transport.routing import Terms, route_in_kernel, route_in_torch
+from ..version import VERSION
+
+PACKAGES = ("torch", "numpy", "scipy", "trimesh", "manifold3d", "pillow", "safetensors")
+OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "coacd")
+READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
+    weights.FLOW: read_dit,
+    weights.VAE: read_vae,
+    weights.GIANT_ENCODER: read_encoder,
+    weights.SMALL_ENCODER: read_encoder,
+}
+KERNEL_TOLERANCE = 1e-4
+FAULT = "FAULT"
+
+
+def doctor(args: Namespace) -> int:
+    device = pick_device()
+    lines = [
+        f"SceneTransporter {VERSION}, Python {platform.python_version()}, {platform.platform()}",
+        f"Packages: {_versions(PACKAGES)}",
+        f"Optional: {_versions(OPTIONAL_PACKAGES)}",
+        f"Device: {_describe(device)}, {pick_dtype(device)}",
+        f"Kernel: {check_kernel(device) if device.type == 'cuda' else 'not used without CUDA; the gate runs in torch'}",
+        "Weights:",
+        *(f"  {line}" for line in _weight_lines(args.folders)),
+    ]
+    text = "\n".join(lines)
+    home = Path.home()
+    print(text.replace(str(home), "~") if home.name else text)  # the report is meant to be made public
+    return int(FAULT in text)
+
+
+def _versions(packages: tuple[str, ...]) -> str:
+    installed = {package: next(iter(metadata.distributions(name=package)), None) for package in packages}
+    return ", ".join(f"{name} {found.version if found else 'absent'}" for name, found in installed.items())
+
+
+def _describe(device: torch.device) -> str:
+    if device.type != "cuda":
+        return f"{device}, {torch.get_num_threads()} threads"
+    gpu = torch.cuda.get_device_properties(device)
+    return f"{gpu.name}, sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 1e9:.1f} GB, CUDA {torch.version.cuda}"
+
+
+def check_kernel(device: torch.device) -> str:
+    patches = 37 * 37
+    similarities, edges = torch.randn(1, 2, patches, device=device), torch.rand(1, patches, device=device)
+    problem = (
+        similarities,
+        Terms(edges.new_full((1, 2), 0.5), torch.full_like(edges, 1 / patches), edges),
+        Transport(),
+    )
+    try:
+        gates = route_in_kernel(*problem).gates
+    except Exception as error:  # no Triton, no C compiler, too old a GPU: each fails in its own way
+        return f"does not build, so the gate runs in torch, with the same result ({one_line(error)[:200]})"
+    difference = float((gates - route_in_torch(*problem).gates).abs().max())
+    verdict = "agrees with" if difference < KERNEL_TOLERANCE else f"{FAULT}: differs from"
+    return f"builds, and {verdict} its twin (largest difference {difference:.1e})"
+
+
+def _weight_lines(folders: list[Path]) -> Iterator[str]:
+    # Installed as a node pack, the package lies in ComfyUI/custom_nodes/<pack>/st_core.
+    folders = [
+        *folders,
+        *(parent.parent / "models" for parent in weights.ASSETS.parents if parent.name == "custom_nodes"),
+    ]
+    yield f"mini flow: {_soundness(weights.MINI_FLOW, read_dit)}"
+    yield f"mini vae: {_soundness(weights.MINI_VAE, read_vae)}"
+    for file, read in READERS.items():
+        found = [
+            *filter(None, [file.cached()]),
+            *(path for folder in folders for path in weights.copies_in(folder, file)),
+        ]
+        yield from (f"{file.name} at {path}: {_soundness(path, read)}" for path in found)
+        if not found:
+            yield f"{file.name}: not found; it is at {file.url}"
+
+
+def _soundness(path: Path, read: Callable[[Path], Checkpoint[Any]]) -> str:
+    try:
+        tensors = read(path).tensors
+    except SceneError as error:
+        return f"{FAULT}: {error}"
+    if damaged := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
+        return f"{FAULT}: {damaged} holds NaN or infinite values"
+    return f"sound, {sum(tensor.numel() for tensor in tensors.values()):,} parameters"

@@ -1,0 +1,92 @@
+"""`generate` and `demo`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+import torch.distributed as distributed
+from tqdm import tqdm
+
+from ..batch import Batch, Masks, find_pictures, plan_jobs
+from ..errors import one_line
+from ..image.reading import read_mask
+from ..pipeline import Pipeline, StageProgress
+from ..recipe import Recipe
+from ..weights import EXAMPLE_PICTURES
+from .arguments import given
+from .editing import finishing_of
+
+
+def recipe_and_seeds(args: Namespace) -> tuple[Recipe, list[int]]:
+    recipe = Recipe.of(**given(args, Recipe.specs()))
+    return recipe, [recipe.changed(seed=seed).sampling.seed for seed in args.seeds or [recipe.sampling.seed]]
+
+
+@contextmanager
+def stage_bar() -> Iterator[StageProgress]:
+    with tqdm(leave=False, disable=None, bar_format="{desc}: {percentage:3.0f}%|{bar}|") as bar:
+
+        def update(stage: str, done: int, total: int) -> None:
+            bar.desc, bar.total = stage, total
+            bar.update(done - bar.n)
+
+        yield update
+
+
+def generate(args: Namespace) -> int:
+    # Everything that can be refused is, before gigabytes are loaded.
+    (recipe, seeds), finishing = recipe_and_seeds(args), finishing_of(args)
+    jobs, masks = plan_jobs(find_pictures(args.pictures), seeds), Masks(args.mask, args.paint_a, args.paint_b)
+    for mask in filter(None, vars(masks).values()):
+        read_mask(mask)
+    args.out.mkdir(parents=True, exist_ok=True)
+    rank, workers = _join_workers()
+    batch = Batch(Pipeline.load(args.model, args.device), recipe, finishing, masks, args.out)
+
+    failures, own = [], jobs[rank::workers]
+    for number, job in enumerate(tqdm(own, unit="scene", disable=len(own) < 2 or None), start=1):
+        try:
+            with stage_bar() as progress:
+                folder, scene = batch.run(job, progress)
+        except Exception as error:  # one bad picture must not cost the rest
+            if args.traceback:
+                raise
+            cause = one_line(error)
+            where = "" if str(job.picture) in cause else f"{job.picture}, seed {job.seed}: "
+            failures.append(where + cause)
+        else:
+            tqdm.write(
+                f"[{number}/{len(own)}] {job.picture} -> {folder}: {scene.summary() if scene else 'done before'}"
+            )
+            sys.stdout.flush()
+
+    failures = _from_all_workers(failures, workers)
+    if failures and rank == 0:
+        heading = [f"{len(failures)} of {len(jobs)} scenes failed:"] * (len(jobs) > 1)
+        print("scenetransporter:", "\n  ".join([*heading, *dict.fromkeys(failures)]), file=sys.stderr, flush=True)
+    return 1 if failures and rank == 0 else 0
+
+
+def demo(args: Namespace) -> int:
+    return generate(Namespace(**vars(args), pictures=[EXAMPLE_PICTURES[args.picture]], model="mini"))
+
+
+def _join_workers() -> tuple[int, int]:
+    """This process's rank, and how many torchrun started."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return 0, 1
+    distributed.init_process_group("gloo", timeout=timedelta(days=30))
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+def _from_all_workers(failures: list[str], workers: int) -> list[str]:
+    """Also makes each worker wait for the rest: torchrun kills them all as soon as one exits with an error."""
+    if not distributed.is_available() or not distributed.is_initialized():
+        return failures
+    gathered: list[list[str]] = [[] for _ in range(workers)]
+    distributed.all_gather_object(gathered, failures)
+    distributed.destroy_process_group()
+    return [failure for own in gathered for failure in own]

@@ -1,0 +1,52 @@
+"""A latent to a scene, for the pipeline and the nodes alike."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from .analysis.metrics import measure_overlap
+from .errors import SceneError
+from .geometry.extraction import extract_scene
+from .geometry.scene import Scene
+from .partpacker.layers import Attention, torch_attention
+from .partpacker.vae import Decoder
+from .settings import Decoding
+
+FAST_RESOLUTION = 2 / 3
+# Enough points at once to fill a GPU, and few enough to stay in a CPU's cache.
+GPU_CHUNK, CPU_CHUNK = 32768, 2048
+
+
+@torch.no_grad()
+def decode_scene(
+    decoder: Decoder,
+    latent: Tensor,
+    settings: Decoding = Decoding(),
+    groups: Tensor | None = None,
+    attention: Attention = torch_attention,
+    progress: Callable[[int, int], None] | None = None,
+) -> Scene:
+    """latent [2K, 64], on the decoder's device and in its dtype. `groups` [2K] replaces the split into two volumes."""
+    if not latent.isfinite().all():
+        raise SceneError(
+            "The latent holds NaN or infinite values. Sample in bfloat16 or float32, without low-precision "
+            "attention, and try a lower cfg."
+        )
+    if not latent.any():
+        raise SceneError("The latent is empty. Pass it through a sampler before decoding it.")
+    volumes = latent.chunk(2) if groups is None else [latent[groups == group] for group in groups.unique()]
+    own = decoder.config.resolution
+    resolution = settings.resolution or (round(FAST_RESOLUTION * own) if settings.preset == "fast" else own)
+    scene = extract_scene(
+        [decoder.field(tokens, attention) for tokens in volumes],
+        resolution,
+        split=settings.split,
+        min_size=settings.min_size,
+        preset=settings.preset,
+        chunk=CPU_CHUNK if latent.is_cpu else GPU_CHUNK,
+        progress=progress,
+    )
+    used = replace(settings, resolution=resolution)
+    return replace(scene, overlap=measure_overlap(scene.parts)).noting(decoding=used.values())

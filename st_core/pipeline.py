@@ -1,0 +1,149 @@
+"""The whole way from a picture to a scene, outside ComfyUI."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .decoding import decode_scene
+from .devices import pick_device, pick_dtype, streamed_encoder
+from .geometry.scene import Scene
+from .image.edges import edge_map
+from .image.framing import Picture, PictureSource, Pixels, prepare_image
+from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
+from .partpacker.dinov2 import PATCH, Encoder
+from .partpacker.dit import DiT
+from .partpacker.vae import Decoder
+from .recipe import Recipe
+from .sampling import Schedule, draw_noise, sample_on_schedule
+from .transport.gate import Gate, Observer
+from .transport.terms import calibrate_edges
+from .weights import encoder_file, network_files
+
+# (stage, done, total)
+StageProgress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """All that sampling needs of a picture. Make it once, and try many seeds."""
+
+    picture: Picture
+    context: Tensor  # [1, 1 + L, C]
+    paint_a: Tensor | None = None  # [518, 518]
+    paint_b: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    encoder: Encoder
+    dit: DiT
+    decoder: Decoder
+    weights: dict[str, str]  # each network's file name, and a digest of all three
+
+    @classmethod
+    def load(
+        cls,
+        model: str | Path = "partpacker",
+        device: str | torch.device | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> "Pipeline":
+        """`partpacker`, `mini` or a folder. What is missing is fetched from Hugging Face."""
+        device = pick_device(device)
+        dtype = dtype or pick_dtype(device)
+        flow_file, vae_file = network_files(model)
+        flow, vae = read_dit(flow_file), read_vae(vae_file)
+        encoder = read_encoder(encoder_file(model, flow.config.context_width), for_dit=flow)
+        paths = {"flow": flow.path, "vae": vae.path, "encoder": encoder.path}
+        weights = {role: path.name for role, path in paths.items()} | {"digest": _digest(*paths.values())}
+        return cls(
+            streamed_encoder(encoder, dtype, device), flow.build(dtype, device), vae.build(dtype, device), weights
+        )
+
+    def generate(
+        self,
+        picture: PictureSource,
+        mask: Pixels | None = None,
+        *,
+        progress: StageProgress | None = None,
+        **settings: Any,
+    ) -> Scene:
+        """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ..."""
+        recipe = Recipe.of(**settings)
+        return self.scene(self.encode(prepare_image(picture, mask, recipe.framing)), recipe, progress)
+
+    @torch.no_grad()
+    def encode(self, picture: Picture) -> Conditioning:
+        device, dtype = placement(self.dit)
+        return Conditioning(picture, self.encoder(picture.pixels[None].to(device), self.dit.config.picture_size, dtype))
+
+    def sample(
+        self,
+        conditioning: Conditioning,
+        recipe: Recipe = Recipe(),
+        progress: StageProgress | None = None,
+        observer: Observer | None = None,
+    ) -> Tensor:
+        """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work."""
+        noise = draw_noise(recipe.sampling.seed, 1, self._tokens(recipe))
+        schedule = Schedule.of(recipe.sampling, self.dit.config)
+        gate = self._gate(conditioning, recipe, observer) if recipe.stages.gate else None
+        report = progress and partial(progress, "sampling")
+        return sample_on_schedule(self.dit, conditioning.context, noise, schedule, gate, report)[0]
+
+    def finish(
+        self,
+        latent: Tensor,
+        recipe: Recipe = Recipe(),
+        progress: StageProgress | None = None,
+        groups: Tensor | None = None,
+    ) -> Scene:
+        """Decodes a latent [2K, 64], or the probe's `groups` [2K] of its tokens, and separates the parts."""
+        report = progress and partial(progress, "decoding")
+        scene = decode_scene(
+            self.decoder, latent.to(*placement(self.decoder)), recipe.decoding, groups, progress=report
+        )
+        scene = replace(scene, settings={**self.record(recipe), **scene.settings})
+        return scene.separated() if recipe.stages.separate else scene
+
+    def scene(
+        self, conditioning: Conditioning, recipe: Recipe = Recipe(), progress: StageProgress | None = None
+    ) -> Scene:
+        return self.finish(self.sample(conditioning, recipe, progress), recipe, progress)
+
+    def record(self, recipe: Recipe) -> dict[str, Any]:
+        """The recipe for the manifest, with what the checkpoint decided filled in."""
+        sampling = Schedule.of(recipe.sampling, self.dit.config).filled_in(recipe.sampling)
+        filled_in = replace(recipe, sampling=sampling).changed(tokens=self._tokens(recipe))
+        return {"weights": self.weights, **filled_in.values()}
+
+    def _tokens(self, recipe: Recipe) -> int:
+        return recipe.encoding.tokens or self.dit.config.tokens
+
+    def _gate(self, conditioning: Conditioning, recipe: Recipe, observer: Observer | None) -> Gate:
+        picture, edges = conditioning.picture, None
+        if recipe.stages.edges:
+            side = self.dit.config.picture_size // PATCH
+            edges = calibrate_edges(edge_map(picture.pixels, recipe.edge_detection), side)
+        return Gate(
+            **recipe.gating.values(),
+            edges=edges,
+            foreground=picture.mask if recipe.stages.foreground_only else None,
+            paint_a=conditioning.paint_a,
+            paint_b=conditioning.paint_b,
+            observer=observer,
+        )
+
+
+def _digest(*paths: Path) -> str:
+    """Of each file's size and first 8 MB: enough to tell weights apart without reading 7 GB."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            digest.update(str(path.stat().st_size).encode() + file.read(8 << 20))
+    return digest.hexdigest()[:16]

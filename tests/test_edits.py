@@ -1,0 +1,201 @@
+import numpy as np
+import pytest
+import trimesh
+from checks import assert_solid, union_volume, worst_overlap
+from hypothesis import given, settings
+from hypothesis import strategies as some
+from shapes import block, scene_of, sphere, textured, yard
+
+import st_core as st
+from benchmarks.fields import ball, box, together, without
+from st_core.geometry.selection import apply_edit
+from st_core.geometry.supports import find_supports
+from st_core.settings import Rendering
+
+
+def names(scene):
+    return [part.name for part in scene.parts]
+
+
+def random_scene(seed, resolution=40):
+    """A ground and primitives that run into it and each other, meshed on one lattice as decoded scenes are."""
+    rng = np.random.default_rng(seed)
+
+    def primitive():
+        centre, size = (*rng.uniform(-0.55, 0.55, 2), rng.uniform(-0.45, 0)), rng.uniform(0.08, 0.3, 3).tolist()
+        return ball(centre, size[0]) if rng.random() < 0.5 else box(centre, size, rng.choice([0, rng.uniform(0, 3)]))
+
+    props = [primitive() for _ in range(rng.integers(2, 9))]
+    return st.extract_scene([box((0, 0, -0.5), (0.9, 0.9, 0.08)), *props, *props[: seed % 2]], resolution)
+
+
+@settings(max_examples=30)
+@given(seed=some.integers(0, 9999))
+def test_separating_keeps_its_promises_through_a_round_trip(tmp_path_factory, seed):
+    scene = random_scene(seed)
+    separated = scene.separated()
+    loaded = st.load_scene(separated.save(tmp_path_factory.mktemp("scene") / "scene.glb"))
+    assert sorted(names(loaded) + [entry.name for entry in loaded.dropped]) == names(scene)
+    assert loaded.fingerprint == separated.fingerprint
+    assert worst_overlap(loaded) <= 1e-3
+    assert union_volume(loaded) == pytest.approx(union_volume(scene), rel=5e-3)
+    for saved, part in zip(separated.parts, loaded.parts, strict=True):
+        assert_solid(part.mesh)
+        np.testing.assert_allclose(part.vertices, saved.vertices, atol=1e-6)
+
+
+@settings(max_examples=15)
+@given(some.integers(0, 9999), some.integers(2500, 8000))
+def test_simplifying_keeps_its_promises(seed, budget):
+    scene = random_scene(seed).separated()
+    simple = scene.simplified(budget, min_faces=100)
+    assert simple.face_count <= budget
+    assert names(simple) == names(scene)
+    assert worst_overlap(simple) <= 1e-3
+    assert union_volume(simple) == pytest.approx(union_volume(scene), rel=0.03)
+    for part in simple.parts:
+        assert_solid(part.mesh)
+
+
+def test_a_sunk_object_is_cut_flat_even_if_it_outweighs_the_ground():
+    scene = scene_of(tower=block((0, 0.9, 0), (0.8, 2, 0.8)), ground=block((0, -0.1, 0), (1, 0.2, 1))).separated()
+    assert scene.part("tower").bounds[0, 1] == pytest.approx(0, abs=1e-6)
+    assert scene.part("ground").volume == pytest.approx(0.2)
+
+
+def test_an_object_made_twice_is_kept_once_and_reported():
+    scene = scene_of(ground=block((0, -1, 0), (2, 0.1, 2)), a=sphere((0, 0, 0), 0.3), b=sphere((0.02, 0, 0), 0.29))
+    separated = scene.separated()
+    assert names(separated) == ["ground", "a"]
+    assert "1 dropped: a duplicate of a" in separated.summary()
+
+
+def test_a_buried_object_is_reported():
+    scene = scene_of(ground=block((0, 0, 0), (2, 1, 2)), stone=sphere((0, 0, 0), 0.1)).separated()
+    assert [(entry.name, entry.reason) for entry in scene.dropped] == [("stone", "inside other parts")]
+
+
+def test_an_open_part_is_named_when_it_cannot_be_cut():
+    bowl = sphere((0, 0, 0), 0.3)
+    bowl.update_faces(np.arange(5, len(bowl.faces)))
+    with pytest.raises(st.SceneError, match="'bowl' is not a closed surface"):
+        scene_of(ground=block((0, -0.2, 0), (2, 0.1, 2)), bowl=bowl).separated()
+
+
+def test_small_props_and_thin_walls_survive_simplifying():
+    shell = without(ball((0, 0, 0.3), 0.4), ball((0, 0, 0.3), 0.36))
+    props = [ball((x, 0.7, -0.2), 0.04) for x in (-0.5, 0, 0.5)]
+    scene = st.extract_scene([together(box((0, 0, -0.5), (0.9, 0.9, 0.02)), shell, *props)], 96)
+    simple = scene.simplified(3000, min_faces=100)
+    assert simple.face_count <= 3000
+    for before, after in zip(scene.parts, simple.parts, strict=True):
+        assert_solid(after.mesh)
+        assert len(after.faces) >= 100
+        assert after.volume == pytest.approx(before.volume, rel=0.2)
+
+
+def test_curved_parts_use_the_budget_down_to_the_tightest_that_fits():
+    scene = scene_of(**{f"ball{i}": sphere((i, 0, 0), 0.05 * (i + 1), subdivisions=4) for i in range(6)})
+    assert 4500 < scene.simplified(6000).face_count <= 6000
+    assert [len(part.faces) for part in scene.simplified(1200, min_faces=200).parts] == [200] * 6
+
+
+def test_a_budget_under_the_minimums_is_an_error():
+    with pytest.raises(st.SceneError, match="Raise faces, or lower min_faces"):
+        yard().simplified(100, min_faces=200)
+
+
+@pytest.mark.parametrize(
+    ("edit", "wanted"),
+    [
+        (("drop", "lamp, 1"), ["ground", "ball"]),
+        (("keep", "ball\n0"), ["ground", "ball"]),
+        (("merge", "2, 1"), ["ground", "crate", "lamp"]),
+        (("merge", "crate, ball", "pile, small"), ["ground", "pile, small", "lamp"]),
+        (("rename", "lamp", "Zoë's lamp, tall"), ["ground", "crate", "ball", "Zoë's lamp, tall"]),
+        (("rename", "ball, crate", 'crate, "a, b"'), ["ground", "a, b", "crate", "lamp"]),
+        (("rename", "1, 2", "prop"), ["ground", "prop_1", "prop_2", "lamp"]),
+    ],
+)
+def test_edits_as_typed(edit, wanted):
+    assert names(apply_edit(yard(), *edit)) == wanted
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (("drop", "sofa"), "no part 'sofa'"),
+        (("drop", "4"), "numbered from 0"),
+        (("drop", "0, 1, 2, 3"), "no parts"),
+        (("merge", "ball"), "at least two"),
+        (("rename", "ball", "crate"), "cannot both be named"),
+        (("rename", "ball", ""), "one line"),
+        (("rename", "ball", "a\nv 0 0 0"), "one line"),
+        (("rename", "0, 1, 2", "a, b"), "2 new names for 3 parts"),
+    ],
+)
+def test_bad_edits(edit, words):
+    with pytest.raises(st.SceneError, match=words):
+        apply_edit(yard(), *edit)
+
+
+def test_merging_overlapping_parts_gives_one_solid():
+    (part,) = scene_of(a=block((0, 0, 0), (1, 1, 1)), b=block((0.5, 0, 0), (1, 1, 1))).merge("a", "b").parts
+    assert_solid(part.mesh)
+    assert part.volume == pytest.approx(1.5)
+
+
+@pytest.mark.parametrize(("measure", "axis"), [("longest side", 0), ("height", 1)])
+def test_placing(measure, axis):
+    bounds = yard().placed(4, measure).bounds
+    assert np.ptp(bounds, axis=0)[axis] == pytest.approx(4)
+    assert [bounds[0, 1], *bounds.mean(axis=0)[[0, 2]]] == pytest.approx([0, 0, 0])
+
+
+def test_what_each_part_rests_on():
+    assert find_supports(yard()) == {"ground": [], "crate": ["ground"], "ball": ["crate"], "lamp": []}
+    sunk = scene_of(
+        ground=block((0, 0, 0), (2, 0.4, 2)), rock=sphere((0, 0.3, 0), 0.25), far=sphere((0.7, 0.5, 0), 0.1)
+    )
+    assert find_supports(sunk) == {"ground": [], "rock": ["ground"], "far": []}
+
+
+def test_a_texture_is_never_lost_silently():
+    scene = yard().with_mesh("ball", textured(yard().part("ball").mesh))
+    assert scene.separated().simplified(1400).part("ball").visual.uv is not None
+    sunk = scene.with_mesh("ball", scene.part("ball").mesh.apply_translation((0, -0.05, 0)), "as is")
+    for edit in (sunk.separated, lambda: scene.merge("ball", "crate")):
+        with pytest.raises(st.SceneError, match="'ball' its texture"):
+            edit()
+
+
+def test_a_replacement_with_no_faces_is_refused():
+    with pytest.raises(st.SceneError, match="no faces"):
+        yard().with_mesh("ball", trimesh.Trimesh())
+
+
+def test_a_render_shows_the_nearest_part_the_right_way_round():
+    def centre(view, index):
+        return np.argwhere(view.parts == index).mean(axis=0)
+
+    front = st.render(yard(), Rendering(200, azimuth=0, elevation=0))
+    (lamp_row, lamp_column), (crate_row, crate_column) = centre(front, 3), centre(front, 1)
+    assert lamp_row < crate_row
+    assert lamp_column < crate_column
+    top = st.render(yard(), Rendering(200, azimuth=0, elevation=90))
+    row, column = centre(top, 2).astype(int)
+    assert top.parts[row, column] == 2
+    assert row < 100
+    assert top.pixels[row, column] / top.pixels[row, column].max() == pytest.approx(
+        np.array(yard().parts[2].colour) / max(yard().parts[2].colour), abs=0.02
+    )
+    assert top.pixels[0, 0].tolist() == [255, 255, 255]
+
+
+def test_exploding_opens_gaps():
+    def gap(explode):
+        seen = st.render(yard(), Rendering(200, 0, 0, explode)).parts
+        return np.argwhere(seen == 0)[:, 0].min() - np.argwhere(seen == 1)[:, 0].max()
+
+    assert gap(0) == 1
+    assert gap(1) > 10

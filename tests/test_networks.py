@@ -1,0 +1,149 @@
+import csv
+
+import pytest
+import torch
+from checks import VECTORS, relative_error
+from safetensors.torch import save_file
+from torch.nn import functional as F
+from transformers import Dinov2Config, Dinov2Model
+
+import st_core as st
+from st_core.devices import streamed_encoder
+from st_core.partpacker.checkpoint import read_encoder
+from st_core.partpacker.dinov2 import Encoder, EncoderConfig
+from st_core.partpacker.dit import DiT, DiTConfig
+from st_core.partpacker.vae import Decoder, DecoderConfig
+from st_core.weights import SMALL_ENCODER, fetched
+
+TOLERANCE = 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "context_of"),
+    [
+        ("velocity", lambda context: context),
+        ("velocity_zero_context", torch.zeros_like),
+        ("velocity_zero_context", lambda context: torch.zeros_like(context[:, :1])),
+    ],
+)
+def test_velocity(expected, device, name, context_of):
+    dit = st.load_dit(VECTORS / "flow.pt", torch.float32, device)
+    x, timestep, context = (expected[key].to(device) for key in ("x", "timestep", "context"))
+    assert relative_error(dit(x, timestep, context_of(context)), expected[name]) <= TOLERANCE
+
+
+def test_a_batch_with_its_own_timesteps_equals_its_items(expected, tiny_dit):
+    x, context = torch.cat([expected["noise"], expected["x"]]), expected["context"].repeat(2, 1, 1)
+    velocity = tiny_dit(x, torch.cat([torch.tensor([10.0]), expected["timestep"]]), context)
+    assert relative_error(velocity[1:], expected["velocity"]) <= TOLERANCE
+
+
+def test_field(expected, device):
+    field = st.load_vae(VECTORS / "vae.pt", torch.float32, device).field(expected["volume_latent"][0].to(device))
+    assert relative_error(field(expected["points"][0]), expected["field"][0]) <= TOLERANCE
+
+
+def test_field_in_bfloat16_is_within_its_rounding(expected):
+    field = st.load_vae(VECTORS / "vae.pt", torch.bfloat16).field(expected["volume_latent"][0].bfloat16())
+    assert relative_error(field(expected["points"][0]), expected["field"][0]) <= 0.02
+
+
+def test_the_negative_branch_skips_cross_attention_and_shares_the_first_self_attention(expected, tiny_dit):
+    def calls(contexts):
+        lengths = []
+
+        def attention(q, k, v, heads):
+            lengths.append(k.shape[1])
+            return q
+
+        tiny_dit.velocities(expected["x"], expected["timestep"], contexts, attention=attention)
+        return lengths.count(48), lengths.count(37), len(lengths)
+
+    assert calls([expected["context"]]) == (4, 4, 8)
+    assert calls([expected["context"], torch.zeros(1, 1, 64)]) == (7, 4, 11)
+
+
+def test_names_and_shapes_are_the_released_ones():
+    with (VECTORS / "released_tensors.tsv").open() as file:
+        released = {(row["file"], row["name"]): row["shape"] for row in csv.DictReader(file, delimiter="\t")}
+    encoder_only = ("proj_input", "perceiver", "norm_down", "proj_down_")
+    with torch.device("meta"):
+        networks = [("flow.pt", "dit.", DiT(DiTConfig())), ("vae.pt", "", Decoder(DecoderConfig()))]
+    ours = {
+        (file, prefix + name): "x".join(map(str, tensor.shape))
+        for file, prefix, network in networks
+        for name, tensor in network.state_dict().items()
+    }
+    assert ours == {key: shape for key, shape in released.items() if not key[1].startswith(encoder_only)}
+
+
+def test_the_giant_has_the_published_number_of_parameters():
+    with torch.device("meta"):
+        ours = Encoder(EncoderConfig())
+        giant = Dinov2Model(
+            Dinov2Config(
+                hidden_size=1536, num_hidden_layers=40, num_attention_heads=24, use_swiglu_ffn=True, image_size=518
+            )
+        )
+    mask_token_and_final_norm = 3 * 1536
+    assert sum(p.numel() for p in ours.parameters()) == giant.num_parameters() - mask_token_and_final_norm
+
+
+def context_from_transformers(model, pixels):
+    model.layernorm = torch.nn.Identity()
+    normalised = (pixels - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    with torch.no_grad():
+        hidden = model.eval()(normalised.permute(0, 3, 1, 2)).last_hidden_state
+    return F.layer_norm(hidden, hidden.shape[-1:])
+
+
+@pytest.mark.parametrize("size", [518, 168])
+def test_dinov2_small_matches_transformers(size):
+    pixels = torch.rand(1, size, size, 3, generator=torch.Generator().manual_seed(0))
+    wanted = context_from_transformers(Dinov2Model.from_pretrained(SMALL_ENCODER.repository), pixels)
+    assert relative_error(st.load_encoder(fetched(SMALL_ENCODER))(pixels, size), wanted) <= TOLERANCE
+
+
+def test_a_swiglu_encoder_matches_transformers(tmp_path, device):
+    torch.manual_seed(0)
+    config = Dinov2Config(
+        hidden_size=192, num_hidden_layers=2, num_attention_heads=3, use_swiglu_ffn=True, image_size=70
+    )
+    model = Dinov2Model(config)
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(tmp_path)
+    pixels = torch.rand(2, 70, 70, 3)
+    encoder = streamed_encoder(read_encoder(tmp_path / "model.safetensors"), torch.float32, device)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        assert relative_error(encoder(pixels.to(device), 70), context_from_transformers(model, pixels)) <= TOLERANCE
+
+
+@pytest.mark.parametrize("form", ["bare", "wrapped", "safetensors"])
+def test_each_form_of_checkpoint_loads_alike(expected, tmp_path, form):
+    stored = torch.load(VECTORS / "flow.pt", weights_only=True)
+    tensors = {**stored.get("model", stored), "something.else": torch.ones(1)}
+    path = tmp_path / ("flow.safetensors" if form == "safetensors" else "flow.pt")
+    if form == "safetensors":
+        save_file(tensors, path)
+    else:
+        torch.save({"model": tensors} if form == "wrapped" else tensors, path)
+    velocity = st.load_dit(path)(expected["x"], expected["timestep"], expected["context"])
+    assert relative_error(velocity, expected["velocity"]) <= TOLERANCE
+
+
+def test_loading_draws_no_random_weights():
+    before = torch.get_rng_state()
+    st.load_dit(VECTORS / "flow.pt"), st.load_vae(VECTORS / "vae.pt")
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_pickled_code_is_not_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    torch.save({"model": Payload()}, tmp_path / "flow.pt")
+    with pytest.raises(st.SceneError, match="pickled code"):
+        st.load_dit(tmp_path / "flow.pt")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,66 @@
+from math import exp
+
+import pytest
+import torch
+from checks import BLOCKS, relative_error
+
+import st_core as st
+from st_core.sampling import PRESETS, Schedule, draw_noise, integrate
+
+
+def test_sampled_latent(expected, tiny_dit):
+    latent = st.sample(tiny_dit, expected["context"], expected["noise"], steps=6, cfg=7.0)
+    assert relative_error(latent, expected["sampled"]) <= 1e-5
+
+
+def test_cfg_1_follows_the_positive_alone(expected, tiny_dit):
+    noise, context = expected["noise"], expected["context"]
+    wanted = noise - tiny_dit(noise, torch.tensor([1000.0]), context)
+    assert relative_error(st.sample(tiny_dit, context, noise, steps=1, cfg=1), wanted) <= 1e-6
+
+
+def test_pictures_in_a_batch_are_sampled_as_if_alone(expected, tiny_dit):
+    contexts, noise, edges = torch.randn(2, 37, 64), draw_noise(0, 2, 24), torch.rand(2, 6, 6)
+    both = st.sample(tiny_dit, contexts, noise, steps=3, gate=st.Gate(edges=edges))
+    alone = st.sample(tiny_dit, contexts[1:], noise[1:], steps=3, gate=st.Gate(edges=edges[1]))
+    assert relative_error(both[1:], alone) <= 1e-5
+
+
+def test_two_pictures_with_one_latent_are_refused(expected, tiny_dit):
+    with pytest.raises(st.SceneError, match="2 pictures"):
+        st.sample(tiny_dit, torch.randn(2, 37, 64), expected["noise"])
+
+
+def test_the_multistep_solver_is_of_second_order():
+    def error(steps, multistep):
+        end = integrate(lambda x, sigma, cfg: x, torch.ones(1).double(), Schedule(steps, multistep=multistep))
+        return abs(float(end) - exp(-1))
+
+    assert error(40, False) / error(80, False) == pytest.approx(2, rel=0.1)
+    assert error(40, True) / error(80, True) == pytest.approx(4, rel=0.15)
+
+
+def test_only_the_fast_preset_approximates():
+    assert PRESETS["exact"] == Schedule(steps=50, multistep=False, guided_down_to=0)
+    assert PRESETS["fast"].steps < 50
+
+
+def test_a_trace_changes_nothing_and_holds_every_gated_moment(mini):
+    conditioning, recipe, trace = mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(steps=3), st.Trace(heads=4)
+    assert torch.equal(mini.sample(conditioning, recipe, observer=trace), mini.sample(conditioning, recipe))
+    assert (trace.sigmas, trace.layers) == (pytest.approx([1, 6 / 7, 0.6]), [0, 1])
+    assert trace.at(-1, 0).plan.sum(dim=-1).tolist() == [pytest.approx([0.5, 0.5], abs=1e-3)]
+    with pytest.raises(st.SceneError, match="step must be from 0 to 2"):
+        trace.at(3, 0)
+
+
+def test_a_traces_attention_is_what_the_network_used(expected, tiny_dit):
+    """Attending to the rows of an identity matrix returns the attention itself."""
+    seen, trace = [], st.Trace(heads=16)
+    tiny_dit(expected["x"], expected["timestep"], expected["context"], gate=st.Gate(observer=seen.append))
+    solved = seen[0]
+    trace(solved)
+    q = solved.q[0, 24:].reshape(24, 16, 4).transpose(0, 1)
+    k = (solved.routing.gates[0, 1, :, None] * solved.k[0]).reshape(37, 16, 4).transpose(0, 1)
+    attention = torch.nn.functional.scaled_dot_product_attention(q, k, torch.eye(37).expand(16, -1, -1))
+    torch.testing.assert_close(trace.at(0, 0).attention[0, 1], attention.mean(dim=(0, 1))[1:])

@@ -1,0 +1,131 @@
+// Edit Parts' picker. The selection lives in the node's `parts` and `chosen_for` widgets, and so in the workflow.
+import { app } from "../../scripts/app.js";
+import { addPanel, after, element, loadPixels, paint, setWidgets, widget } from "./dom.js";
+
+const HIGHLIGHT = [255, 30, 20];
+const STRIPE = 6;
+
+// The same syntax as st_core/geometry/selection.py.
+function splitNames(text) {
+  const fields = text.matchAll(/"((?:[^"]|"")*)"|([^,\s][^,\n]*)/g);
+  return [...fields].map(([, quoted, bare]) => (quoted?.replaceAll('""', '"') ?? bare).trim());
+}
+
+function joinNames(names) {
+  return names.map((name) => (/[",]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
+}
+
+class Picker {
+  constructor(node) {
+    this.node = node;
+    this.panel = addPanel(node, "picker", { getMinHeight: () => 340 });
+    this.panel.append("Run the graph once to see the parts.");
+    this.viewpoint = 0;
+    after(node, "onExecuted", (output) => this.load(output?.scenetransporter_parts));
+    for (const name of ["parts", "chosen_for"]) after(widget(node, name), "callback", () => this.refresh());
+  }
+
+  async load(scenes) {
+    if (!scenes?.length) return;
+    // Of a batch, the scene that the selection was made for.
+    const scene = scenes.find(({ fingerprint }) => fingerprint === widget(this.node, "chosen_for").value) ?? scenes[0];
+    const load = async ({ title, picture, owners }) => ({ title, picture: await loadPixels(picture), owners: await loadPixels(owners) });
+    this.views = await Promise.all(scene.views.map(load));
+    this.scene = scene;
+    this.build();
+    this.refresh();
+  }
+
+  build() {
+    this.canvas = element("canvas", { onclick: (event) => this.toggle(this.partUnder(event)) });
+    this.viewButtons = this.views.map(({ title }, index) => element("button", { onclick: () => this.turnTo(index) }, title));
+    this.partButtons = this.scene.parts.map(({ name, colour, faces }, index) => {
+      const swatch = element("span", { className: "swatch", style: `background: rgb(${colour.map(Number)})` });
+      return element("button", { title: `${index}: ${name}, ${faces} faces`, onclick: () => this.toggle(index) }, swatch, name);
+    });
+    this.warning = element(
+      "div",
+      { className: "row warning" },
+      element("span", { className: "grow" }, "The selection was made for a different scene."),
+      element("button", { onclick: () => this.save(widget(this.node, "parts").value) }, "Use anyway"),
+    );
+    this.panel.replaceChildren(
+      element("div", { className: "row" }, ...this.viewButtons, element("span", { className: "grow" }), element("button", { onclick: () => this.save("") }, "Clear")),
+      this.warning,
+      element(
+        "div",
+        { className: "row grow" },
+        element("div", { className: "grow stage" }, this.canvas),
+        element("div", { className: "list stage" }, element("div", {}, ...this.partButtons)),
+      ),
+    );
+  }
+
+  get isStale() {
+    const chosenFor = widget(this.node, "chosen_for").value.trim();
+    return widget(this.node, "parts").value.trim() !== "" && chosenFor !== "" && chosenFor !== this.scene.fingerprint;
+  }
+
+  /** Indices, in the order that they were picked. */
+  get selection() {
+    if (this.isStale) return new Set();
+    const names = this.scene.parts.map(({ name }) => name);
+    const indices = splitNames(widget(this.node, "parts").value).map((key) => (names.includes(key) ? names.indexOf(key) : Number(key)));
+    return new Set(indices.filter((index) => index in names));
+  }
+
+  ownerOf(pixel) {
+    const { data } = this.views[this.viewpoint].owners;
+    return ((data[4 * pixel] << 16) | (data[4 * pixel + 1] << 8) | data[4 * pixel + 2]) - 1;
+  }
+
+  /** The square picture is centred in the canvas's box. */
+  partUnder(event) {
+    const box = this.canvas.getBoundingClientRect();
+    const side = this.canvas.width;
+    const scale = side / Math.min(box.width, box.height);
+    const x = Math.floor((event.clientX - box.left - box.width / 2) * scale + side / 2);
+    const y = Math.floor((event.clientY - box.top - box.height / 2) * scale + side / 2);
+    return Math.min(x, y) < 0 || Math.max(x, y) >= side ? -1 : this.ownerOf(y * side + x);
+  }
+
+  toggle(index) {
+    if (index < 0) return;
+    const selection = this.selection;
+    if (!selection.delete(index)) selection.add(index);
+    this.save(joinNames([...selection].map((chosen) => this.scene.parts[chosen].name)));
+    this.partButtons[index].scrollIntoView({ block: "nearest" });
+  }
+
+  turnTo(viewpoint) {
+    this.viewpoint = viewpoint;
+    this.refresh();
+  }
+
+  save(parts) {
+    setWidgets(this.node, { parts, chosen_for: parts ? this.scene.fingerprint : "" });
+    this.refresh();
+  }
+
+  refresh() {
+    if (!this.scene) return;
+    const selection = this.selection;
+    this.warning.style.display = this.isStale ? "" : "none";
+    this.viewButtons.forEach((button, index) => (button.ariaPressed = index === this.viewpoint));
+    this.partButtons.forEach((button, index) => (button.ariaPressed = selection.has(index)));
+    const { data, width } = this.views[this.viewpoint].picture;
+    paint(this.canvas, width, (pixel) => {
+      const onStripe = Math.floor(((pixel % width) + Math.floor(pixel / width)) / STRIPE) % 2;
+      return onStripe && selection.has(this.ownerOf(pixel)) ? HIGHLIGHT : data.subarray(4 * pixel, 4 * pixel + 3);
+    });
+  }
+}
+
+app.registerExtension({
+  name: "SceneTransporter.EditParts",
+  nodeCreated(node) {
+    if (node.comfyClass !== "SceneTransporterEditParts") return;
+    new Picker(node);
+    node.setSize([Math.max(node.size[0], 520), Math.max(node.size[1], 520)]);
+  },
+});
