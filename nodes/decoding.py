@@ -5,6 +5,7 @@ from typing import Any
 
 from comfy_api.latest import io
 
+from .. import st_core as st
 from ..st_core.settings import Decoding
 from .adapter import Managed, check_latent, comfy_attention
 from .progress import progress_bar
@@ -35,7 +36,8 @@ class DecodeParts(io.ComfyNode):
         settings, made = settings_from(Decoding, decoding), Provenance.of(latent)
         check_latent(made.samples)
         record = settings_upstream(cls.hidden.prompt, cls.hidden.unique_id) | made.settings
-        network, update, scenes = decoder.loaded(GPU_CHUNK), progress_bar(), []
+        network, update = decoder.loaded(GPU_CHUNK), progress_bar()
+        scenes: list[st.Scene] = []
 
         def progress(done: int, total: int) -> None:
             update(len(scenes) * total + done, len(made.samples) * total)

@@ -3,9 +3,13 @@
 from comfy_api.latest import ComfyExtension, io
 
 from . import analysis, bridges, decoding, editing, files, loading, patches, pictures, sampling
+from .static_files import serve_under_any_name
 
 
 class SceneTransporterExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        serve_under_any_name()
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         stages = (loading, pictures, patches, sampling, decoding, editing, files, bridges, analysis)
         return [node for stage in stages for node in stage.NODES]

@@ -83,7 +83,7 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
 class Batch:
     def __init__(self, pipeline: Pipeline, recipe: Recipe, finishing: Finishing, masks: Masks, out: Path) -> None:
         self.pipeline, self.recipe, self.finishing, self.masks, self.out = pipeline, recipe, finishing, masks, out
-        self.finished = _finished_work(out)
+        self.finished = finished_work(out)
         self._conditioning = lru_cache(maxsize=1)(self._encode)  # a picture's seeds come one after another
 
     def run(self, job: Job, progress: StageProgress | None = None) -> tuple[Path, Scene | None]:
@@ -107,7 +107,7 @@ class Batch:
         return replace(conditioning, paint_a=aligned(self.masks.paint_a), paint_b=aligned(self.masks.paint_b))
 
 
-def _finished_work(out: Path) -> dict[str, Path]:
+def finished_work(out: Path) -> dict[str, Path]:
     finished = {}
     for manifest in out.glob(f"*/{MANIFEST}"):
         try:

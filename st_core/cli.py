@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
 
+from PIL import Image
+
 from .commands.arguments import build_parser
 from .errors import one_line
 
@@ -16,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     args = build_parser().parse_args(argv)
+    Image.MAX_IMAGE_PIXELS = None  # our own limit is checked instead; Pillow's refuses 200-megapixel phone photos
     module, function = args.handler.split(".")
     try:
         return int(getattr(import_module(f".commands.{module}", __package__), function)(args) or 0)

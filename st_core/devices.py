@@ -32,7 +32,7 @@ def pick_dtype(device: torch.device) -> torch.dtype:
 
 class _StreamedLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight.to(x.device, non_blocking=True), self.bias)
+        return F.linear(x, self.weight.to(x.device, non_blocking=x.is_cuda), self.bias)
 
 
 def streamed_encoder(checkpoint: Checkpoint[Encoder], dtype: torch.dtype, device: torch.device) -> Encoder:

@@ -1,6 +1,6 @@
 """Sizes past which a request is refused at once. docs/troubleshooting.md lists them."""
 
-MAX_PICTURE_PIXELS = 150_000_000
+MAX_PICTURE_PIXELS = 256_000_000
 MAX_RESOLUTION = 1024
 MAX_TOKENS = 16384
 MAX_BATCH = 64

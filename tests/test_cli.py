@@ -141,12 +141,12 @@ def test_a_bad_setting_is_named(cli, tmp_path, option):
     [
         (("--resolution", "100000"), "from 16 to 1024"),
         (("--tokens", "99999999"), "from 1 to 16384"),
-        ((), "150 megapixels"),
+        ((), "256 megapixels"),
     ],
 )
 def test_past_a_limit_it_refuses_at_once_in_little_memory(tmp_path, options, words):
-    """The picture would take 640 MB as RGBA alone; the cap leaves room for the imports and the mini model only."""
-    Image.new("1", (16000, 10000)).save(tmp_path / "huge.png")
+    """The picture would take 1.2 GB as RGBA alone; the cap leaves room for the imports and the mini model only."""
+    Image.new("1", (20000, 15000)).save(tmp_path / "huge.png")
     command = [sys.executable, "-m", "st_core", "generate", tmp_path / "huge.png", "--out", tmp_path, *QUICK, *options]
     capped = subprocess.run(
         ["prlimit", "--data=1500000000", "--cpu=60", *command], capture_output=True, text=True, check=False

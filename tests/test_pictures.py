@@ -61,6 +61,12 @@ def test_a_grainy_backdrop_cut_in_two_by_the_subject_is_keyed_out():
     assert [frame.left, frame.right] == pytest.approx([160, 240], abs=2)
 
 
+def test_backdrop_seen_through_the_subject_is_keyed_out():
+    pixels = np.full((300, 300, 3), (60, 170, 90), np.uint8)
+    pixels[100:200, 100:200], pixels[125:175, 125:175] = (150, 80, 40), (60, 170, 90)
+    assert st.prepare_image(pixels).pixels[259, 259].tolist() == [1, 1, 1]
+
+
 def test_the_backdrop_can_be_kept():
     assert st.prepare_image(cut_out()[..., :3], framing=Framing(backdrop="keep")).frame.right == 512
 

@@ -1,10 +1,11 @@
 """Every command's options, made from the library's settings."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..errors import SceneError
 from ..recipe import Recipe
 from ..settings import Exporting, Measuring, Placing, Probing, Rendering, Replacing, Simplifying, Spec
 from ..version import VERSION
@@ -21,10 +22,25 @@ def given(args: argparse.Namespace, specs: Mapping[str, Spec]) -> dict[str, Any]
     return {name: value for name in specs if (value := getattr(args, name, None)) is not None}
 
 
+def _checked(name: str, spec: Spec) -> Callable[[str], Any]:
+    """Refuses a bad value while parsing, before seconds go on importing torch."""
+
+    def number(text: str) -> Any:
+        try:
+            spec.check(name, value := spec.kind(text))
+        except SceneError as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+        return value
+
+    return number
+
+
 def _add_settings(parser: Any, specs: Mapping[str, Spec], show_defaults: bool = True) -> None:
     for name, spec in specs.items():
         default = f" [{spec.default}]" if show_defaults and spec.default is not None else ""
-        options: dict[str, Any] = {"choices": spec.choices} if spec.choices else {"type": spec.kind, "metavar": "N"}
+        options: dict[str, Any] = (
+            {"choices": spec.choices} if spec.choices else {"type": _checked(name, spec), "metavar": "N"}
+        )
         if spec.kind is bool:
             options = {"action": argparse.BooleanOptionalAction}
         parser.add_argument(f"--{name.replace('_', '-')}", help=(spec.help + default).replace("%", "%%"), **options)

@@ -21,7 +21,7 @@ ROUGHNESS = 0.8
 def to_glb(scene: Scene) -> bytes:
     exported = trimesh.Scene()
     for index, part in enumerate(scene.parts):
-        mesh = part.mesh
+        mesh: Any = part.mesh
         mesh.vertices = part.vertices - part.pivot
         mesh.vertex_normals = part.vertex_normals
         # trimesh gives some names a meaning, so the real ones go in afterwards.

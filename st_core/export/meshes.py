@@ -61,8 +61,8 @@ def write_ply(parts: Sequence[Part], path: Path) -> None:
 def _vertex_colours(part: Part) -> Ints:
     if _texture(part) is not None and part.visual.uv is not None:
         return np.asarray(trimesh.visual.uv_to_color(part.visual.uv, _texture(part)))
-    if getattr(part.visual, "kind", None) in ("vertex", "face"):
-        return np.asarray(part.mesh.visual.vertex_colors)
+    if getattr(part.visual, "kind", None) == "vertex":
+        return np.asarray(part.visual.vertex_colors)
     return np.full((len(part.vertices), 4), (*part.colour, 255), np.uint8)
 
 

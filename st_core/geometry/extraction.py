@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import SceneError
 from ..settings import Decoding
-from .arrays import Floats, Ints
+from .arrays import Flags, Floats, Ints
 from .cubes import Surface, march
 from .lattice import Field, Sampler
 from .part import Part, part_colour
@@ -91,18 +91,18 @@ def _label_solids(surface: Surface) -> Ints:
     # Summed along the lattice's columns, these are the shells' volumes: negative for a cavity.
     volumes = np.bincount(shells, np.where(surface.enters, -points[:, 2], points[:, 2]))
     if (volumes < 0).any():
-        labels = _cavity_owners(points, shells, surface.enters, volumes)[labels]
+        labels = _cavity_owners(points, shells, surface.enters, volumes < 0)[labels]
     return labels
 
 
-def _cavity_owners(points: Floats, shells: Ints, enters: np.ndarray, volumes: Floats) -> Ints:
+def _cavity_owners(points: Floats, shells: Ints, enters: Flags, is_cavity: Flags) -> Ints:
     """Straight above a cavity's top is its solid, so the next crossing there is on another shell of that solid."""
     order = np.lexsort(points.T[::-1])
     points, shells, enters = points[order], shells[order], enters[order]
-    ceilings = np.flatnonzero((volumes[shells] < 0) & enters)
+    ceilings = np.flatnonzero(is_cavity[shells] & enters)
     ceilings = ceilings[np.argsort(-points[ceilings, 2])]
     tops = ceilings[np.sort(np.unique(shells[ceilings], return_index=True)[1])]
-    owners = np.arange(len(volumes))
+    owners = np.arange(len(is_cavity))
     for top in tops[tops < len(points) - 1]:  # highest first, so a cavity above is already settled
         if (points[top + 1, :2] == points[top, :2]).all() and not enters[top + 1]:
             owners[shells[top]] = owners[shells[top + 1]]

@@ -37,9 +37,8 @@ def render(scene: Scene, settings: Rendering = Rendering()) -> View:
     nearest = np.full(size * size, np.inf)
     np.minimum.at(nearest, hits.pixel, hits.depth)
     visible = hits.depth == nearest.take(hits.pixel)
-    seen = np.full(size * size, -1, np.int32)  # -1 picks the background's entry, which comes last
-    seen[hits.pixel[visible]] = hits.face[visible]
-    seen = seen.reshape(size, size)
+    seen = np.full((size, size), -1, np.int32)  # -1 picks the background's entry, which comes last
+    seen.put(hits.pixel[visible], hits.face[visible])
 
     owners = np.repeat(np.arange(len(scene.parts)), [len(part.faces) for part in scene.parts])[front]
     normals = normals.take(front, axis=1)

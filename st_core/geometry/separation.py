@@ -69,11 +69,11 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
         winners.append((_shared_extents(boxes[:index], box) > -2 * margin).all(axis=1))
         tiers[index] = 1 + tiers[:index][winners[index]].max(initial=-1)
 
-    tier_solid = cache(lambda tier: to_solid(*(ranked[i] for i in np.flatnonzero(tiers == tier))))
+    tier_solid = cache(lambda tier: to_solid(*(ranked[i] for i in np.flatnonzero(tiers == tier).tolist())))
     volumes = np.array([part.volume for part in ranked])
-    parts, dropped = [ranked[index] for index in np.flatnonzero(tiers == 0)], []
+    parts, dropped = [ranked[index] for index in np.flatnonzero(tiers == 0).tolist()], []
     for tier in range(1, tiers.max() + 1):
-        members = np.flatnonzero(tiers == tier)
+        members = np.flatnonzero(tiers == tier).tolist()
         solid = tier_solid(tier)
         for earlier in sorted({t for i in members for t in tiers[:i][winners[i]].tolist()}):
             solid = solid - tier_solid(earlier)

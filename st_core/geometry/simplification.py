@@ -48,7 +48,9 @@ class _Reduction:
         self.is_done = True
 
     def result(self) -> Part:
-        return self.part if self.solid is None else _topped_up(self.part.reshaped(*solid_arrays(self.solid)), self.floor)
+        return (
+            self.part if self.solid is None else _topped_up(self.part.reshaped(*solid_arrays(self.solid)), self.floor)
+        )
 
 
 def _topped_up(part: Part, floor: int) -> Part:

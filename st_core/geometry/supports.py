@@ -20,7 +20,7 @@ def find_supports(scene: Scene) -> dict[str, list[str]]:
     owners = np.repeat(np.arange(len(scene.parts)), [len(part.faces) for part in scene.parts])
     hits = cast_rays(((whole.vertices - scene.bounds[0]) * (GRID / scene.size))[:, [0, 2, 1]], whole.faces, GRID)
     order = np.argsort(hits.pixel * (2.0 * GRID) + hits.depth)
-    pixel, face, height = (column[order] for column in hits)
+    pixel, face, height = hits.pixel[order], hits.face[order], hits.depth[order]
     normals = face_normals(whole.vertices, whole.faces)
     owner, upwardness = owners[face], (normals[1] / np.linalg.norm(normals, axis=0).clip(min=1e-30))[face]
 

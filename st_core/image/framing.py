@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -20,7 +21,7 @@ FILL = 0.9
 FAINT = 16
 ASPECT_TOLERANCE = 0.03
 
-Pixels = Tensor | NDArray[np.generic]
+Pixels = Tensor | NDArray[Any]
 PictureSource = str | os.PathLike[str] | Pixels
 
 
@@ -48,10 +49,10 @@ class Frame:
         values = original_map.detach().float().cpu().numpy()
         return torch.from_numpy(self.place(self.crop(_resize(values, self.height, self.width)), 0.0))
 
-    def crop(self, image: NDArray[np.generic]) -> NDArray[np.generic]:
+    def crop(self, image: NDArray[Any]) -> NDArray[Any]:
         return image[self.top : self.bottom, self.left : self.right]
 
-    def place(self, cropped: NDArray[np.generic], background: float) -> NDArray[np.float32]:
+    def place(self, cropped: NDArray[Any], background: float) -> NDArray[np.float32]:
         """Scales the box's contents [h, w, ...] to fill 90% of the square, and centres them."""
         scale = int(SIZE * FILL) / max(cropped.shape[:2])
         height, width = (max(1, round(side * scale)) for side in cropped.shape[:2])
@@ -112,7 +113,7 @@ def _foreground(pixels: NDArray[np.uint8], mask: Pixels | None, framing: Framing
 
 def _cuts_something_out(alpha: NDArray[np.uint8]) -> bool:
     """Editors save opaque pictures with an alpha channel, some with a translucent line along the frame."""
-    return np.count_nonzero(alpha[1:-1, 1:-1] < 128) > 1e-4 * alpha.size
+    return bool(np.count_nonzero(alpha[1:-1, 1:-1] < 128) > 1e-4 * alpha.size)
 
 
 def _alpha_from_mask(mask: NDArray[np.uint8], height: int, width: int, framing: Framing) -> NDArray[np.uint8] | None:
@@ -159,6 +160,6 @@ def _as_bytes(pixels: Pixels, name: str) -> NDArray[np.uint8]:
     return values.float().mul(255).round_().clamp_(0, 255).byte().numpy()
 
 
-def _resize(image: NDArray[np.generic], height: int, width: int) -> NDArray[np.generic]:
+def _resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     interpolation = cv2.INTER_AREA if height < image.shape[0] else cv2.INTER_LINEAR
     return cv2.resize(image, (width, height), interpolation=interpolation)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -82,9 +82,9 @@ class _WeightFile:
 
     def checked(self, network: type[Network], config: Any) -> Checkpoint[Network]:
         """Completes the config from the metadata, and keeps the tensors that the network needs."""
-        stated = [field for field in fields(config) if field.name in self.metadata]
+        stated = {name: type(default) for name, default in vars(config).items() if name in self.metadata}
         try:
-            config = replace(config, **{f.name: type(f.default)(self.metadata[f.name]) for f in stated})
+            config = replace(config, **{name: kind(self.metadata[name]) for name, kind in stated.items()})
         except ValueError as error:
             raise self.fault(f"has unusable metadata ({error})") from error
         with torch.device("meta"):

@@ -26,7 +26,7 @@ _FASTEST_FIRST = [
 class Layers:
     """Constructors of the layers that hold weights. ComfyUI passes its own, which stream and cast them."""
 
-    linear: Callable[..., nn.Module] = nn.Linear
+    linear: Callable[..., nn.Linear] = nn.Linear
     conv2d: Callable[..., nn.Module] = nn.Conv2d
     layer_norm: Callable[..., nn.Module] = nn.LayerNorm
     rms_norm: Callable[..., nn.Module] = nn.RMSNorm

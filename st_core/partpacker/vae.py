@@ -82,7 +82,15 @@ class Decoder(nn.Module):
     def field(self, tokens: Tensor, attention: Attention = torch_attention) -> Callable[[Tensor], Tensor]:
         """tokens [K, 64] -> a function from points [P, 3], on any device, to float32 values [P]."""
         fields = self.fields(tokens[None], attention)
-        return lambda points: fields(points.to(tokens.device, torch.float32, non_blocking=True)[None])[0]
+
+        def values(points: Tensor) -> Tensor:
+            count = len(points)
+            points = points.to(tokens.device, torch.float32, non_blocking=tokens.is_cuda)
+            if tokens.is_cuda:  # cuDNN plans its attention anew for each length, so only a few lengths are used
+                points = F.pad(points, (0, 0, 0, -count % min(4096, 2 ** (count - 1).bit_length())))
+            return fields(points[None])[0, :count]
+
+        return values
 
     def fields(self, tokens: Tensor, attention: Attention = torch_attention) -> Callable[[Tensor], Tensor]:
         """tokens [B, K, 64] -> a function from points [B, P, 3] to values [B, P]."""

@@ -80,7 +80,7 @@ def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, 
         mu = (claimed + (1 - claimed.sum(dim=1, keepdim=True)) * mu).clamp(SMALLEST_BUDGET, 1 - SMALLEST_BUDGET)
 
     def sent(tensor: Tensor) -> Tensor:
-        return tensor.contiguous().to(device, non_blocking=True)
+        return tensor.contiguous().to(device, non_blocking=device.type == "cuda")
 
     return Terms(sent(mu), sent(nu), *(None if tensor is None else sent(tensor) for tensor in (edges, prior)))
 

@@ -40,7 +40,7 @@ def open_page(running_server):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=BROWSER_FLAGS)
         page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.goto(f"http://{running_server.address}")
         page.wait_for_function("!!window.app?.extensionManager?.workflow?.activeWorkflow")
         yield page

@@ -21,6 +21,7 @@ from checks import BLOCKS, ROOT
 from st_core.weights import SMALL_ENCODER, fetched
 
 PREFIX = "SceneTransporter"
+PACK = "Scène Transporter-main (2)"
 
 
 class Failed(Exception):
@@ -105,7 +106,7 @@ class Server:
 
     def _install(self):
         """As a user would: a copy under any name, and weights by hand, in a folder of their own choosing."""
-        pack = self.base / "custom_nodes" / "Scène Transporter-main (2)"
+        pack = self.base / "custom_nodes" / PACK
         shutil.copytree(ROOT, pack, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs", "out", "tests"))
         (self.base / "custom_nodes" / "helper_pack").symlink_to(Path(__file__).parent / "helper_pack")
         self.elsewhere = self.base / "other drive" / "encoders"
@@ -123,10 +124,10 @@ class Server:
         self.process.kill()
         self.process.wait()
 
-    def fetch(self, path, body=None):
+    def fetch(self, path, body=None, root="api/"):
         data = None if body is None else json.dumps(body).encode()
         request = urllib.request.Request(
-            f"http://{self.address}/api/{path}", data, {"Content-Type": "application/json"}
+            f"http://{self.address}/{root}{path}", data, {"Content-Type": "application/json"}
         )
         try:
             with urllib.request.urlopen(request) as response:
@@ -157,7 +158,7 @@ class Server:
                     continue
                 kind, data = message["type"], message["data"]
                 if kind == "executed":
-                    outputs[data["node"]] = data["output"]
+                    outputs[data["node"]] = data["output"] or {}
                 elif kind in ("execution_error", "execution_interrupted"):
                     error = data.get("exception_message", "interrupted")
                 elif kind == "executing" and data["node"] is None and data.get("prompt_id") == queued["prompt_id"]:

@@ -6,6 +6,7 @@ import pytest
 from checks import ROOT, manifest
 from PIL import Image
 from playwright.sync_api import expect
+from scipy.ndimage import distance_transform_edt
 from server import PREFIX
 from shapes import yard
 
@@ -13,7 +14,7 @@ import st_core as st
 from st_core.weights import EXAMPLE_SCENE, SMALL_ENCODER
 
 pytestmark = pytest.mark.xdist_group("comfyui")
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 EXAMPLES = ROOT / "example_workflows"
 RELEASED = ROOT / "tests" / "releases"
@@ -24,18 +25,10 @@ STAND_INS = {"Edited picture": "LoadImage", "RemoveBackground": "LoadImage", "HE
 
 def workflows():
     """A frozen workflow is run once today's example differs from it."""
-    paths = {
-        path.read_bytes(): path
-        for path in [*sorted(RELEASED.glob("*/workflows/*.json")), *sorted(EXAMPLES.glob("*.json"))]
-    }
-    return [
-        pytest.param(
-            path,
-            id=f"{path.parent.parent.name if RELEASED in path.parents else 'today'}-{path.stem}",
-            marks=[pytest.mark.new_comfyui] * (path.name in NEEDS_NEW_HOST),
-        )
-        for path in paths.values()
-    ]
+    paths = [*sorted(RELEASED.glob("*/workflows/*.json")), *sorted(EXAMPLES.glob("*.json"))]
+    for path in {path.read_bytes(): path for path in paths}.values():
+        marks = [pytest.mark.new_comfyui] * (path.name in NEEDS_NEW_HOST)
+        yield pytest.param(path, id=path.relative_to(ROOT).as_posix(), marks=marks)
 
 
 def open_workflow(page, workflow):
@@ -102,7 +95,7 @@ def with_stand_ins(prompt, workflow):
     return {key: node for key, node in prompt.items() if node.get("class_type")}
 
 
-@pytest.mark.parametrize("path", workflows())
+@pytest.mark.parametrize("path", list(workflows()))
 def test_a_workflow_opens_whole_and_runs(page, server, path):
     workflow = json.loads(path.read_bytes())
     open_workflow(page, workflow)
@@ -141,7 +134,7 @@ def test_save_scene_shows_the_scene_in_the_3d_viewer(page):
     open_workflow(page, example("06_part_out_and_back.json"))
     look_at(page, "SaveScene")
     queue(page)
-    viewer = page.locator("canvas[data-engine^='three.js']:visible").first
+    viewer = page.locator(".dom-widget canvas:visible").first
     for _ in range(30):
         pixels = np.asarray(Image.open(io.BytesIO(viewer.screenshot())).convert("RGB"), int)
         if colourful := (np.ptp(pixels, axis=-1) > 30).mean() > 0.01:
@@ -159,9 +152,9 @@ def test_picking_a_part_removes_it_and_a_stale_choice_is_noticed(page, server):
     picker = page.locator(".picker:visible")
     picker.get_by_role("button", name="Top").click()
     seen = st.render(scene, st.settings.Rendering(100, 0, 90)).parts
-    chosen = max(range(1, len(names)), key=lambda index: (seen[2:-2:4, 2:-2:4] == index).sum())
-    row, column = np.argwhere(seen == chosen).mean(axis=0)
-    assert seen[round(row), round(column)] == chosen
+    depths = [distance_transform_edt(seen == index) for index in range(1, len(names))]
+    row, column = np.unravel_index(np.max(depths, axis=0).argmax(), seen.shape)  # well inside some prop
+    chosen = seen[row, column]
     box = picker.locator("canvas").bounding_box()
     side = min(box["width"], box["height"])
     page.mouse.click(

@@ -1,5 +1,6 @@
 import io
 import json
+from urllib.parse import quote
 
 import numpy as np
 import psutil
@@ -7,7 +8,7 @@ import pytest
 import torch
 from checks import BLOCKS, QUICK, manifest, relative_error
 from PIL import Image
-from server import PREFIX, Failed
+from server import PACK, PREFIX, Failed
 
 import st_core as st
 from st_core.weights import EXAMPLE_PICTURES
@@ -33,11 +34,17 @@ def test_every_node_has_a_description_tooltips_and_a_help_page(server):
     assert len(ours) == 24
     for name, node in ours.items():
         inputs = node["input"].get("required", {}) | node["input"].get("optional", {})
-        (page,) = server.base.glob(f"custom_nodes/*/web/docs/{name}/en.md")
+        page = server.fetch(quote(f"extensions/{PACK}/docs/{name}/en.md"), root="").decode()
         assert node["description"]
         for input_name, (_, options) in inputs.items():
             assert options["tooltip"]
-            assert f"`{input_name}`" in page.read_text(), f"{name}'s help does not mention {input_name}"
+            assert f"`{input_name}`" in page, f"{name}'s help does not mention {input_name}"
+
+
+def test_the_examples_are_offered_as_templates(server):
+    names = server.request("workflow_templates")[PACK]
+    assert len(names) == 13
+    assert server.request(quote(f"workflow_templates/{PACK}/{names[0]}.json"))["nodes"]
 
 
 def test_every_sampler_and_the_command_line_give_the_same_latent(graph, mini, cli, tmp_path, monkeypatch):

@@ -1,0 +1,85 @@
+"""Times each scene operation on a million faces, in 50 parts and in 500.
+
+python -m benchmarks.operations
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from manifold3d import Manifold
+
+import st_core as st
+from st_core.analysis.metrics import measure_overlap
+from st_core.export.files import WRITERS
+from st_core.export.manifest import to_manifest
+from st_core.geometry.part import Part, part_colour
+from st_core.geometry.solids import solid_arrays
+from st_core.settings import Rendering
+
+from .measure import hardware, print_table, timed
+
+
+def heap(parts: int, faces: int) -> st.Scene:
+    """A rolling ground with a third of the faces, and lumpy props sunk into it, a fifth of them into each other too."""
+    rng, side = np.random.default_rng(0), int(np.ceil((0.8 * parts) ** 0.5))
+    vertices, triangles = solid_arrays(
+        Manifold.cube((1.9, 0.1, 1.9), True).refine_to_length((18.5 / (faces / 3)) ** 0.5)
+    )
+    vertices[:, 1] += 0.004 * np.sin(9 * vertices[:, 0]) * np.cos(7 * vertices[:, 2])
+    meshes = [(vertices, triangles)]
+    sphere, triangles = solid_arrays(Manifold.sphere(1, 4 * round(((faces - len(triangles)) / (parts - 1) / 8) ** 0.5)))
+    for index in range(parts - 1):
+        storey, place = divmod(index, side * side)
+        radius = rng.uniform(0.6, 0.7) / side
+        x, z = (np.array(divmod(place, side)) + 0.5) * 1.8 / side - 0.9
+        lumps = 1 + 0.08 * np.sin(sphere @ rng.normal(0, 3, 3))
+        meshes.append((sphere * (radius * lumps)[:, None] + [x, 0.05 + radius * (0.8 + 1.6 * storey), z], triangles))
+    return st.Scene(tuple(Part(f"part_{i:03}", *mesh, i % 2, part_colour(i)) for i, mesh in enumerate(meshes)))
+
+
+def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
+    def per_part(suffix: str) -> Callable[[st.Scene], object]:
+        return lambda scene: [
+            WRITERS[suffix](st.Scene((p.at_origin(),)), folder / f"{p.name}{suffix}") for p in scene.parts
+        ]
+
+    return {
+        "separate": st.Scene.separated,
+        "simplify to a fifth": lambda scene: scene.simplified(scene.face_count // 5),
+        "drop, keep and rename": lambda scene: scene.drop(1).keep(*range(40)).rename({3: "chair"}),
+        "merge ten": lambda scene: scene.merge(*range(10)),
+        "replace a part": lambda scene: scene.with_mesh(0, scene.parts[0].mesh),
+        "place": st.Scene.placed,
+        "render": lambda scene: st.render(scene, Rendering(explode=0.5)),
+        "manifest": lambda scene: to_manifest(scene, {}, {part.name: {} for part in scene.parts}, None),
+        "overlap": lambda scene: measure_overlap(scene.parts),
+        "parts as meshes": lambda scene: [part.mesh for part in scene.parts],
+        "whole GLB": lambda scene: WRITERS[".glb"](scene, folder / "scene.glb"),
+        "load": lambda _: st.load_scene(folder / "scene.glb"),
+        **{f"{suffix[1:].upper()} per part": per_part(suffix) for suffix in (".glb", ".obj", ".ply", ".stl")},
+        "USD": lambda scene: WRITERS[".usdc"](scene, folder / "scene.usdc"),
+        "MJCF, all parts convex": lambda scene: scene.save(Path(TemporaryDirectory(dir=folder).name) / "scene.xml"),
+    }
+
+
+def main() -> None:
+    print(hardware(torch.device("cpu")), "\n")
+    scenes = [heap(50, 1_000_000), heap(500, 1_000_000)]
+
+    def fresh(scene: st.Scene) -> st.Scene:
+        """With nothing measured yet."""
+        return scene.with_parts(part.reshaped(part.vertices, part.faces) for part in scene.parts)
+
+    columns = []
+    for scene in scenes:
+        with TemporaryDirectory() as folder:
+            each = operations(Path(folder))
+            columns.append([timed(lambda run=run, scene=scene: run(fresh(scene)), 2)[0] for run in each.values()])  # type: ignore[misc]
+    print_table(["Seconds", *(scene.summary() for scene in scenes)], list(zip(each, *columns, strict=True)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""What each release stored must open whole. tests/comfy/test_browser.py runs the workflows."""
+
+import numpy as np
+import pytest
+from checks import ROOT, manifest
+
+import st_core as st
+from st_core.batch import finished_work
+
+RELEASES = sorted((ROOT / "tests" / "releases").iterdir())
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_saved_scene_opens_whole(release, tmp_path):
+    stored = manifest(release / "scene")
+    again = manifest(st.load_scene(release / "scene/scene.glb").export(tmp_path / "again", formats=[]))
+    for key in ("seed", "settings", "dropped", "overlap", "separated", "ground", "units", "axes"):
+        assert again[key] == stored[key]
+    for part, stored_part in zip(again["parts"], stored["parts"], strict=True):
+        for key, value in stored_part.items():
+            if key in ("transform", "bounds", "volume"):
+                np.testing.assert_allclose(part[key], value, atol=1e-5)
+            else:
+                assert part[key] == value
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_batch_recognises_its_manifest(release):
+    assert finished_work(release) == {manifest(release / "scene")["job"]: release / "scene"}
