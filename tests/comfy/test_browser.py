@@ -62,7 +62,8 @@ def queue(page):
             const outputs = {};
             app.api.addEventListener("executed", ({ detail }) => Object.assign(outputs, detail.output));
             app.api.addEventListener("execution_success", () => resolve(outputs));
-            app.api.addEventListener("execution_error", ({ detail }) => setTimeout(resolve, 500, { error: detail.exception_message }));
+            const fail = ({ detail }) => setTimeout(resolve, 500, { error: detail.exception_message });
+            app.api.addEventListener("execution_error", fail);
             app.queuePrompt(0);
         })"""
     )
