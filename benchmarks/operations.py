@@ -35,7 +35,7 @@ def heap(parts: int, faces: int) -> st.Scene:
         storey, place = divmod(index, side * side)
         radius = rng.uniform(0.6, 0.7) / side
         x, z = (np.array(divmod(place, side)) + 0.5) * 1.8 / side - 0.9
-        lumps = 1 + 0.08 * np.sin(sphere @ rng.normal(0, 3, 3))
+        lumps = 1 + 0.03 * np.sin(sphere @ rng.normal(0, 3, 3))
         meshes.append((sphere * (radius * lumps)[:, None] + [x, 0.05 + radius * (0.8 + 1.6 * storey), z], triangles))
     return st.Scene(tuple(Part(f"part_{i:03}", *mesh, i % 2, part_colour(i)) for i, mesh in enumerate(meshes)))
 

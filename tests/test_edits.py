@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 import trimesh
 from checks import assert_solid, union_volume, worst_overlap
 from hypothesis import given, settings
 from hypothesis import strategies as some
 from shapes import block, scene_of, sphere, textured, yard
+from torch.nn import functional as F
 
 import st_core as st
 from benchmarks.fields import ball, box, together, without
@@ -27,6 +29,16 @@ def random_scene(seed, resolution=40):
 
     props = [primitive() for _ in range(rng.integers(2, 9))]
     return st.extract_scene([box((0, 0, -0.5), (0.9, 0.9, 0.08)), *props, *props[: seed % 2]], resolution)
+
+
+def tangle(seed):
+    """Two sponges, full of tunnels and thin walls, that run through each other."""
+    noise = torch.randn(2, 1, 1, 7, 7, 7, generator=torch.Generator().manual_seed(seed)) - 0.4
+
+    def sponge(grid):
+        return lambda points: F.grid_sample(grid, points[None, None, None], align_corners=True).flatten()
+
+    return st.extract_scene([sponge(grid) for grid in noise], 32, min_size=0.2)
 
 
 @settings(max_examples=30)
@@ -98,6 +110,18 @@ def test_curved_parts_use_the_budget_down_to_the_tightest_that_fits():
     scene = scene_of(**{f"ball{i}": sphere((i, 0, 0), 0.05 * (i + 1), subdivisions=4) for i in range(6)})
     assert 4500 < scene.simplified(6000).face_count <= 6000
     assert [len(part.faces) for part in scene.simplified(1200, min_faces=200).parts] == [200] * 6
+
+
+@settings(max_examples=10)
+@given(some.integers(0, 9999))
+def test_tangled_thin_shapes_stay_closed_through_separating_and_simplifying(seed):
+    scene = tangle(seed)
+    separated = scene.separated()
+    simple = separated.simplified(separated.face_count // 2, min_faces=20)
+    assert union_volume(separated) == pytest.approx(union_volume(scene), rel=5e-3)
+    assert simple.face_count <= separated.face_count // 2
+    for part in (*separated.parts, *simple.parts):
+        assert_solid(part.mesh)
 
 
 def test_a_budget_under_the_minimums_is_an_error():

@@ -17,7 +17,7 @@ from ..settings import Transport
 from ..transport.routing import Terms, route_in_kernel, route_in_torch
 from ..version import VERSION
 
-PACKAGES = ("torch", "numpy", "scipy", "trimesh", "manifold3d", "pillow", "safetensors")
+PACKAGES = ("torch", "numpy", "scipy", "trimesh", "manifold3d", "fast-simplification", "pillow", "safetensors")
 OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "coacd")
 READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
     weights.FLOW: read_dit,

@@ -18,11 +18,21 @@ DECOMPOSED_FACES = 4000
 
 
 def is_convex(part: Part, concavity: float = PROP_CONCAVITY) -> bool:
-    stride = max(1, len(part.faces) // 2000)
-    centres = part.vertices[part.faces[::stride]].mean(axis=1)
-    planes = ConvexHull(part.vertices[part.faces[::stride].ravel()], qhull_options="QJ").equations
+    """Judged on a sample of the faces, which has to be larger the stricter the limit."""
+    count = min(len(part.faces), round(8 / concavity))
+    triangles = part.vertices[part.faces[np.random.default_rng(0).choice(len(part.faces), count, replace=False)]]
+    if count < 4:
+        return True
+    centres = triangles.mean(axis=1)
+    corners = triangles.reshape(-1, 3) if count == len(part.faces) else np.vstack([triangles[:, 0], _extremes(part)])
+    planes = ConvexHull(corners, qhull_options="QJ").equations
     depths = -(centres @ planes[:, :3].T + planes[:, 3]).max(axis=1)
     return bool(depths.max() <= concavity * part.size.max())
+
+
+def _extremes(part: Part) -> Floats:
+    """The outermost vertices along each axis, which a sample is likely to miss."""
+    return part.vertices[[*part.vertices.argmin(axis=0), *part.vertices.argmax(axis=0)]]
 
 
 def convex_pieces(part: Part, concavity: float) -> list[Floats]:

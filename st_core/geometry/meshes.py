@@ -6,6 +6,9 @@ import trimesh
 from ..errors import SceneError
 from .part import Part, copied_visual
 
+# As shares of the coordinates: about float32's rounding; and well above that, but far below anything visible.
+SAME_SPOT, NUDGE = 3e-7, 1e-5
+
 
 def part_from_mesh(mesh: trimesh.Trimesh, name: str) -> Part:
     """Copies the mesh. An unpainted one is welded; a painted one keeps the seams of its UVs."""
@@ -40,3 +43,23 @@ def closed(part: Part) -> Part:
     if not bare.is_closed:
         raise SceneError(f"{part.name!r} is not a closed surface, so it has no inside. Close its holes, or drop it.")
     return bare
+
+
+def with_distinct_vertices(part: Part) -> Part:
+    """Moves vertices that share a spot a little towards their neighbours. A tool that welds would pinch them."""
+    scale = np.abs(part.bounds).max()
+    order = np.argsort(part.vertices @ [1, np.pi, np.e**2])  # along a slant, so that only near twins end up adjacent
+    gaps = np.diff(part.vertices.take(order, axis=0), axis=0)
+    twins = np.flatnonzero(np.einsum("vx,vx->v", gaps, gaps) < (SAME_SPOT * scale) ** 2)
+    if not len(twins):
+        return part
+    crowded = np.zeros(len(order), bool)
+    crowded[order[twins]] = crowded[order[twins + 1]] = True
+    faces = part.faces[crowded[part.faces].any(axis=1)]
+    pull = np.zeros_like(part.vertices)
+    np.add.at(pull, faces, part.vertices[faces].mean(axis=1, keepdims=True) - part.vertices[faces])
+    # Twins may be pulled the same way, or not at all, so some chance is mixed in.
+    pull = pull[crowded] / np.linalg.norm(pull[crowded], axis=1, keepdims=True).clip(min=1e-30)
+    vertices = part.vertices.copy()
+    vertices[crowded] += NUDGE * scale * (pull + np.random.default_rng(0).normal(0, 0.3, pull.shape))
+    return part.reshaped(vertices, part.faces)

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from .arrays import Flags, Floats, Ints
+from .meshes import with_distinct_vertices
 from .part import Part
 from .scene import Dropped, Scene
 from .shells import label_shells, split_by_label
@@ -88,7 +89,7 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
                 parts.append(part)
             else:
                 check_unpainted(part, "Separating")
-                parts.append(rest)
+                parts.append(with_distinct_vertices(rest))
     return parts, dropped
 
 

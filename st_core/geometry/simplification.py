@@ -1,99 +1,96 @@
-"""Decimating a scene to a face budget.
+"""Decimating a scene to a face budget, with every part still closed."""
 
-All parts are held to one tolerance, which grows until the budget is met, so faces go where the
-shape needs them. manifold3d does the collapsing, because it cannot tear or pinch a surface.
-"""
+import threading
 
-from collections.abc import Iterator, Sequence
-from math import pi
-
+import fast_simplification
+import manifold3d
 import numpy as np
 
 from ..errors import SceneError
 from ..settings import Simplifying
-from .arrays import face_normals
+from .arrays import Ints
+from .meshes import with_distinct_vertices
 from .part import Part
 from .scene import Scene
-from .solids import solid_arrays, to_solid
+from .solids import solid_arrays, solid_from, to_solid
 
-# A ball of radius r takes about 14 r / tolerance faces. Half that makes a first guess that is rarely too coarse.
-BALL_FACES = 7
-MOST_VOLUME_CHANGE = 0.2
-NO_VOLUME_CHANGE = 0.005
-ROUNDS = 40
-
-
-class _Reduction:
-    """One part on its way down to its floor."""
-
-    def __init__(self, part: Part, floor: int) -> None:
-        self.part, self.floor = part, floor
-        self.is_done = part.visual is not None or len(part.faces) <= floor  # a painted part would lose its UVs
-        self.solid = None if self.is_done else to_solid(part)
-
-    @property
-    def faces(self) -> int:
-        return len(self.part.faces) if self.solid is None else max(self.floor, self.solid.num_tri())
-
-    def coarsen(self, tolerance: float) -> None:
-        if self.solid is None or self.is_done:
-            return
-        for share in 0.7 ** np.arange(16):  # less, where all of it would wreck the part
-            candidate = self.solid.simplify(share * tolerance)
-            change, faces = abs(candidate.volume() / self.part.volume - 1), candidate.num_tri()
-            if change < (MOST_VOLUME_CHANGE if faces >= 0.7 * self.floor else NO_VOLUME_CHANGE):
-                self.is_done = faces <= self.floor or (share < 1 and faces == self.solid.num_tri())
-                self.solid = candidate
-                return
-        self.is_done = True
-
-    def result(self) -> Part:
-        return (
-            self.part if self.solid is None else _topped_up(self.part.reshaped(*solid_arrays(self.solid)), self.floor)
-        )
-
-
-def _topped_up(part: Part, floor: int) -> Part:
-    """A tolerance cannot aim at a count, so a part that fell short has its largest faces split in three."""
-    while (splits := min((floor - len(part.faces) + 1) // 2, len(part.faces))) > 0:
-        order = np.argsort(-np.linalg.norm(face_normals(part.vertices, part.faces), axis=0))
-        large, centres = part.faces[order[:splits]], len(part.vertices) + np.arange(splits)
-        thirds = [np.column_stack([large[:, i - 1], large[:, i], centres]) for i in range(3)]
-        vertices = np.concatenate([part.vertices, part.vertices[large].mean(axis=1)])
-        part = part.reshaped(vertices, np.concatenate([part.faces[order[splits:]], *thirds]))
-    return part
-
-
-def _within_budget(parts: Sequence[Part], budget: int, floor: int) -> Iterator[list[Part]]:
-    """Ever coarser versions of the parts that fit the budget, and last the coarsest there is."""
-    reductions = [_Reduction(part, floor + floor % 2) for part in parts]
-    tolerance = BALL_FACES * sum(abs(3 * part.volume / (4 * pi)) ** (1 / 3) for part in parts) / budget
-    for _ in range(ROUNDS):
-        for reduction in reductions:
-            reduction.coarsen(tolerance)
-        if all(reduction.is_done for reduction in reductions):
-            break
-        faces = sum(reduction.faces for reduction in reductions)
-        if faces <= budget:
-            yield [reduction.result() for reduction in reductions]
-        tolerance *= np.clip(faces / budget, 1.25, 4)
-    yield [reduction.result() for reduction in reductions]
-
-
-def decimate(part: Part, faces: int) -> Part:
-    """With at most that many faces, if it can be done without wrecking it."""
-    return part if len(part.faces) <= faces else next(_within_budget([part], faces, floor=12))[0]
+_ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globals
+# Shares grow more slowly than parts do, since large parts are mostly flat.
+SHARE_EXPONENT = 0.6
+MOST_VOLUME_CHANGE = 0.25
+ATTEMPTS = 6
 
 
 def simplify(scene: Scene, settings: Simplifying) -> Scene:
-    """Decimation moves surfaces, so a separated scene is separated again, and the cuts' faces count too."""
+    """Painted parts are left as they are. Decimation moves surfaces, so a separated scene is separated again."""
     if scene.face_count <= settings.faces:
         return scene
-    for parts in _within_budget(scene.parts, settings.faces, settings.min_faces):
+    counts = np.array([len(part.faces) for part in scene.parts])
+    even_minimum = settings.min_faces + settings.min_faces % 2  # a closed mesh has an even number of faces
+    floors = np.where([part.visual is None for part in scene.parts], np.minimum(counts, even_minimum), counts)
+    budget, parts, needed = settings.faces - (settings.faces // 20) * scene.is_separated, scene.parts, floors.sum()
+    for attempt in range(ATTEMPTS if needed <= settings.faces else 0):
+        targets = _share_out(budget, counts, floors)
+        parts = tuple(decimate(part, target) for part, target in zip(parts, targets.tolist(), strict=True))
         result = scene.with_parts(parts).separated() if scene.is_separated else scene.with_parts(parts)
-        if result.face_count <= settings.faces:
+        if (needed := result.face_count) <= settings.faces:
             return result
+        # Cuts add faces, and some shapes stop short of their target.
+        budget -= (needed - settings.faces) * 2**attempt + settings.faces // 100
     raise SceneError(
-        f"{len(scene.parts)} closed parts of at least {settings.min_faces} faces need {result.face_count:,} faces, "
+        f"{len(scene.parts)} closed parts of at least {settings.min_faces} faces need {needed:,} faces, "
         f"but the budget is {settings.faces:,}. Raise faces, or lower min_faces."
     )
+
+
+def _share_out(budget: int, counts: Ints, floors: Ints) -> Ints:
+    def shares(scale: float) -> Ints:
+        return (scale * counts**SHARE_EXPONENT // 2 * 2).clip(floors, counts).astype(int)
+
+    low, high = 0.0, float(counts.max())
+    for _ in range(50):
+        middle = (low + high) / 2
+        low, high = (middle, high) if shares(middle).sum() <= budget else (low, middle)
+    return shares(low)
+
+
+def decimate(part: Part, target: int) -> Part:
+    """As close to `target` faces as the part can get while it stays a closed solid of about its volume."""
+    if len(part.faces) <= target:
+        return part
+    scale = 10 / part.size.max()  # the library's error thresholds are absolute, so every part goes in at one size
+    with _ONE_AT_A_TIME:
+        vertices, faces = fast_simplification.simplify(
+            (part.vertices - part.pivot) * scale, part.faces.copy(), target_count=target
+        )
+    decimated = part.reshaped(vertices / scale + part.pivot, faces)
+    if not part.is_closed:
+        return decimated
+    mended = _mended(decimated)
+    return mended if _stands_for(mended, part) else _decimate_as_solid(part, target)
+
+
+def _stands_for(decimated: Part, original: Part) -> bool:
+    return decimated.is_closed and abs(decimated.volume / original.volume - 1) < MOST_VOLUME_CHANGE
+
+
+def _mended(part: Part) -> Part:
+    """Edge collapse pinches thin walls together, and in a plane can put two vertices on one spot."""
+    if not part.is_closed:
+        try:
+            part = part.reshaped(*solid_arrays(solid_from(part)))  # which splits pinched edges
+        except manifold3d.ManifoldError:
+            return part
+    return with_distinct_vertices(part) if len(part.faces) else part
+
+
+def _decimate_as_solid(part: Part, target: int) -> Part:
+    """Many times slower, but it cannot tear a surface."""
+    best, solid = part, to_solid(part)
+    for tolerance in part.size.max() * np.geomspace(2e-4, 0.1, 20):
+        solid = solid.simplify(tolerance)
+        candidate = part.reshaped(*solid_arrays(solid))
+        if len(best.faces) <= target or not _stands_for(candidate, part):
+            break
+        best = candidate
+    return with_distinct_vertices(best)

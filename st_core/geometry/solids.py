@@ -8,17 +8,18 @@ from manifold3d import Manifold
 
 from ..errors import SceneError
 from .arrays import Floats, Ints
-from .meshes import closed
+from .meshes import closed, with_distinct_vertices
 from .part import Part
 
 
 def to_solid(*parts: Part) -> Manifold:
-    """One solid from parts that do not overlap.
+    """One solid from parts that do not overlap."""
+    return solid_from(Part.joined([closed(part) for part in parts]))
 
-    It is built from float32, as files will hold it, so that manifold3d leaves no finer detail than they can.
-    """
-    whole = Part.joined([closed(part) for part in parts])
-    return Manifold(manifold3d.Mesh(whole.vertices.astype(np.float32), whole.faces.astype(np.uint32)))
+
+def solid_from(part: Part) -> Manifold:
+    """Built from float32, as files will hold it, so that manifold3d leaves no finer detail than they can."""
+    return Manifold(manifold3d.Mesh(part.vertices.astype(np.float32), part.faces.astype(np.uint32)))
 
 
 def solid_arrays(solid: Manifold) -> tuple[Floats, Ints]:
@@ -38,4 +39,4 @@ def union(parts: Sequence[Part]) -> Part:
     for part in parts:
         check_unpainted(part, "Merging")
     solid = Manifold.batch_boolean([to_solid(part) for part in parts], manifold3d.OpType.Add)
-    return parts[0].reshaped(*solid_arrays(solid))
+    return with_distinct_vertices(parts[0].reshaped(*solid_arrays(solid)))
