@@ -1,16 +1,21 @@
-"""Measures the fast preset, and each of its ingredients, against the exact result and against plain steps.
+"""Measures the fast preset, and other ways to spend its budget, against the exact result.
 
-python -m benchmarks.approximations PICTURE... [--model partpacker]
+python -m benchmarks.approximations PICTURE... [--model partpacker] [--cfg N]
 """
 
 import argparse
 from collections import defaultdict
-from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from math import log
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
+from torch import Tensor
 from tqdm import tqdm
 
 import st_core as st
@@ -18,73 +23,76 @@ from st_core.ablation import interval
 from st_core.analysis.metrics import surface_points
 from st_core.batch import find_pictures
 from st_core.decoding import FAST_RESOLUTION
-from st_core.partpacker.dit import DiTConfig
-from st_core.sampling import PRESETS, Schedule
+from st_core.partpacker.checkpoint import placement
+from st_core.partpacker.dit import AttentionGate, DiT
+from st_core.sampling import STEPS, guided_velocity, sigmas
 from st_core.settings import Sampling
 
 from .measure import print_table
 
+FAST = STEPS["fast"]
+# Each takes as many forwards as the fast preset: (steps, how many of them are guided, whether it is DPM-Solver++ 2M).
+RIVALS = {"multistep solver": (FAST, FAST, True), "guidance in part": (FAST + 2, FAST - 2, False)}
+PLAIN = "fast sampling"
 
-def forwards(schedule: Schedule) -> int:
-    return sum(1 if schedule.cfg_at(sigma) == 1 else 2 for sigma in schedule.sigmas()[:-1])
 
-
-def candidates(model: DiTConfig) -> dict[str, Schedule]:
-    """All at about the fast preset's cost."""
-    fast = Schedule.of(Sampling(preset="fast"), model)
-    always_guided = replace(fast, steps=round(forwards(fast) / 2), guided_down_to=0)
-    return {
-        "plain Euler": replace(always_guided, multistep=False),
-        "multistep": always_guided,
-        "Euler, guided in part": replace(fast, multistep=False),
-        "fast sampling": fast,
-    }
+@torch.no_grad()
+def rival_sample(
+    rival: tuple[int, int, bool], dit: DiT, context: Tensor, x: Tensor, cfg: float | None, gate: AttentionGate, **_: Any
+) -> Tensor:
+    (steps, guided, multistep), (device, dtype) = rival, placement(dit)
+    x, context, last_sigma, last_clean = x.to(device), context.to(device, dtype), 1.0, x
+    for step, (sigma, next_sigma) in enumerate(pairwise(sigmas(Sampling(steps=steps), dit.config))):
+        scale = (cfg or dit.config.cfg) if step < guided else 1
+        target = clean = x - sigma * guided_velocity(dit, x, sigma, context, scale, gate)
+        if multistep and last_sigma < 1 and next_sigma > 0:
+            before, here, after = (log((1 - s) / s) for s in (last_sigma, sigma, next_sigma))
+            target = clean + (clean - last_clean) * (after - here) / (2 * (here - before))
+        x, last_sigma, last_clean = target.lerp(x, next_sigma / sigma), sigma, clean
+    return x
 
 
 def surface_distance(scene: st.Scene, exact: st.Scene) -> float:
     """The mean distance between samples of the two surfaces, less what sampling alone gives."""
-
-    def one_way(source: st.Scene, target: st.Scene) -> float:
-        return float(KDTree(surface_points(target, 200_000, seed=1)).query(surface_points(source, 5000))[0].mean())
-
-    return (one_way(scene, exact) + one_way(exact, scene)) / 2 - one_way(exact, exact)
+    dense, exact_dense = (KDTree(surface_points(each, 100_000, seed=1)) for each in (scene, exact))
+    few, exact_few = surface_points(scene, 3000), surface_points(exact, 3000)
+    there, back, floor = exact_dense.query(few)[0], dense.query(exact_few)[0], exact_dense.query(exact_few)[0]
+    return float((there.mean() + back.mean()) / 2 - floor.mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pictures", type=Path, nargs="+")
     parser.add_argument("--model", default="partpacker")
+    parser.add_argument("--cfg", type=float)
     parser.add_argument("--resolution", type=int, help="of the exact result [the checkpoint's]")
     args = parser.parse_args()
-    pipeline = st.Pipeline.load(args.model)
+    pipeline, figures = st.Pipeline.load(args.model), defaultdict(list)
     resolution = args.resolution or pipeline.decoder.config.resolution
-    schedules, figures = candidates(pipeline.dit.config), defaultdict(list)
 
     for seed, path in enumerate(tqdm(find_pictures(args.pictures), disable=None)):
-        recipe = st.Recipe.of(seed=seed, resolution=resolution, separate=False)
+        recipe = st.Recipe.of(seed=seed, cfg=args.cfg, resolution=resolution, separate=False)
+        fast = recipe.changed(preset="fast", resolution=round(resolution * FAST_RESOLUTION))
         conditioning = pipeline.encode(st.prepare_image(path))
-        exact_latent = pipeline.sample(conditioning, recipe)
-        exact, latents = pipeline.finish(exact_latent, recipe), {}
-        for name, schedule in schedules.items():
-            with patch.object(Schedule, "of", lambda *_, schedule=schedule: schedule):
+        exact_latent, latents = pipeline.sample(conditioning, recipe), {PLAIN: pipeline.sample(conditioning, fast)}
+        for name, rival in RIVALS.items():
+            with patch("st_core.pipeline.sample", partial(rival_sample, rival)):
                 latents[name] = pipeline.sample(conditioning, recipe)
+        exact = pipeline.finish(exact_latent, recipe)
         results = {name: pipeline.finish(latent, recipe) for name, latent in latents.items()}
-        coarser = recipe.changed(preset="fast", resolution=round(resolution * FAST_RESOLUTION))
-        results["fast decoding"] = pipeline.finish(exact_latent, coarser)
-        results["the fast preset"] = pipeline.finish(latents["fast sampling"], coarser)
+        results["fast decoding"] = pipeline.finish(exact_latent, fast)
+        results["the fast preset: both"] = pipeline.finish(latents[PLAIN], fast)
         for name, scene in results.items():
             overlap = st.overlap(scene)["iou_max"] - st.overlap(exact)["iou_max"]
             figures[name].append((1000 * surface_distance(scene, exact), len(scene.parts) == len(exact.parts), overlap))
 
-    costs = {name: forwards(schedule) for name, schedule in schedules.items()}
-    costs |= {"fast decoding": forwards(PRESETS["exact"]), "the fast preset": costs["fast sampling"]}
-    plain, rows = np.array(figures["plain Euler"])[:, 0], []
+    plain, rows = np.array(figures[PLAIN])[:, 0], []
     for name, values in figures.items():
         distances, same_count, overlaps = np.array(values).T
-        spreads = interval(distances.tolist(), 2), interval((distances - plain).tolist(), 2)
-        rows.append([name, costs[name], *spreads, f"{same_count.mean():.0%}", interval(overlaps.tolist(), 4)])
-    header = ["", "Forwards", "Surface distance x 1000", "Less plain Euler's", "Same part count", "Change in IoU max"]
-    print_table(header, rows)
+        against_plain = interval((distances - plain).tolist(), 1) if name in RIVALS else ""
+        rows.append([name, interval(distances.tolist(), 1), against_plain, f"{same_count.mean():.0%}"])
+        rows[-1].append(interval(overlaps.tolist(), 4))
+    print_table(["", "Surface distance x 1000", f"Less that of {PLAIN}", "Same part count", "Change in IoU max"], rows)
 
 
 if __name__ == "__main__":

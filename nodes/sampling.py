@@ -1,7 +1,6 @@
 """From a prepared picture to a latent."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,7 @@ from torch import Tensor
 from .. import st_core as st
 from ..st_core.partpacker.dinov2 import PATCH
 from ..st_core.partpacker.dit import CHANNELS
-from ..st_core.sampling import Schedule, check_batch, integrate
+from ..st_core.sampling import check_batch, filled_in, sigmas
 from ..st_core.settings import Encoding, Sampling
 from ..st_core.transport.gate import Solved
 from .adapter import Managed, check_latent, comfy_attention, dit_config
@@ -94,19 +93,6 @@ class _Watcher:
         return Image.fromarray(assignment_picture(self.plan[0], None if self.pictures is None else self.pictures[0]))
 
 
-def _sampler(schedule: Schedule, progress: Callable[[int, int], None]) -> comfy.samplers.KSAMPLER:
-    """The library's solver over ComfyUI's guider, so that other nodes' patches apply."""
-
-    def solve(model: Any, x: Tensor, sigmas: Tensor, extra_args: dict[str, Any], **_: Any) -> Tensor:
-        def velocity(x: Tensor, sigma: float, cfg: float) -> Tensor:
-            model.inner_model.set_cfg(cfg)
-            return (x - model(x, x.new_full((len(x),), sigma), **extra_args)) / sigma
-
-        return integrate(velocity, x, schedule, progress)
-
-    return comfy.samplers.KSAMPLER(solve)
-
-
 class SceneSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -137,24 +123,27 @@ class SceneSampler(io.ComfyNode):
         record_trace: bool,
         **sampling: Any,
     ) -> io.NodeOutput:
-        config, settings, gate = dit_config(model), settings_from(Sampling, sampling), gate_of(model)
+        config, gate = dit_config(model), gate_of(model)
+        settings = filled_in(settings_from(Sampling, sampling), config)
         check_latent(latent["samples"])
         if record_trace and gate is None:
             raise st.SceneError("record_trace needs OT Gating on the model. At strength 0 it traces plain attention.")
-        schedule, empty = Schedule.of(settings, config), torch.zeros_like(latent["samples"], dtype=torch.float32)
+        empty = torch.zeros_like(latent["samples"], dtype=torch.float32)
         watcher = _Watcher(positive[0][1].get(PICTURES), st.Trace(config.heads) if record_trace else None)
+        update = progress_bar(watcher.preview)
         samples = comfy.sample.sample_custom(
             with_gate(model, gate and replace(gate, observer=watcher)),
             comfy.sample.prepare_noise(empty, settings.seed, latent.get("batch_index")),
-            schedule.cfg,
-            _sampler(schedule, progress_bar(watcher.preview)),
-            torch.tensor(schedule.sigmas()),
+            settings.cfg,
+            comfy.samplers.ksampler("euler"),
+            torch.tensor(sigmas(settings, config)),
             positive,
             negative,
             empty,
+            callback=lambda step, _denoised, _x, steps: update(step + 1, steps),
             seed=settings.seed,
         )
-        used = {"sampling": schedule.filled_in(settings).values(), "encoding": {"tokens": empty.shape[-1] // 2}}
+        used = {"sampling": settings.values(), "encoding": {"tokens": empty.shape[-1] // 2}}
         if gate is not None:
             used["gating"] = gate.values()
         return io.NodeOutput({"samples": samples, KEY: Provenance(samples, used)}, (watcher.trace, watcher.pictures))

@@ -20,7 +20,7 @@ from .partpacker.dinov2 import PATCH, Encoder
 from .partpacker.dit import DiT
 from .partpacker.vae import Decoder
 from .recipe import Recipe
-from .sampling import Schedule, draw_noise, sample_on_schedule
+from .sampling import draw_noise, filled_in, sample
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
@@ -91,10 +91,10 @@ class Pipeline:
     ) -> Tensor:
         """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work."""
         noise = draw_noise(recipe.sampling.seed, 1, self._tokens(recipe))
-        schedule = Schedule.of(recipe.sampling, self.dit.config)
         gate = self._gate(conditioning, recipe, observer) if recipe.stages.gate else None
+        options = {name: value for name, value in recipe.sampling.values().items() if name != "seed"}
         report = progress and partial(progress, "sampling")
-        return sample_on_schedule(self.dit, conditioning.context, noise, schedule, gate, report)[0]
+        return sample(self.dit, conditioning.context, noise, gate=gate, progress=report, **options)[0]
 
     def finish(
         self,
@@ -118,9 +118,8 @@ class Pipeline:
 
     def record(self, recipe: Recipe) -> dict[str, Any]:
         """The recipe for the manifest, with what the checkpoint decided filled in."""
-        sampling = Schedule.of(recipe.sampling, self.dit.config).filled_in(recipe.sampling)
-        filled_in = replace(recipe, sampling=sampling).changed(tokens=self._tokens(recipe))
-        return {"weights": self.weights, **filled_in.values()}
+        used = replace(recipe, sampling=filled_in(recipe.sampling, self.dit.config))
+        return {"weights": self.weights, **used.changed(tokens=self._tokens(recipe)).values()}
 
     def _tokens(self, recipe: Recipe) -> int:
         return recipe.encoding.tokens or self.dit.config.tokens

@@ -1,7 +1,7 @@
-"""Rectified-flow sampling with classifier-free guidance."""
+"""Rectified-flow sampling: Euler steps with classifier-free guidance."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -13,55 +13,20 @@ from .partpacker.checkpoint import placement
 from .partpacker.dit import CHANNELS, TIMESTEPS, AttentionGate, DiT, DiTConfig
 from .settings import Sampling
 
-# (x, sigma, cfg) -> the guided velocity at x
-Velocity = Callable[[Tensor, float, float], Tensor]
-# (steps done, steps in all)
-Progress = Callable[[int, int], None]
+# The fast preset only takes fewer steps: nothing cleverer beat that in benchmarks/approximations.py.
+STEPS = {"exact": 50, "fast": 12}
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """The exact sampler, as the released weights were tuned for it."""
-
-    steps: int = 50
-    cfg: float = DiTConfig.cfg
-    shift: float = DiTConfig.shift
-    multistep: bool = False
-    guided_down_to: float = 0.0  # under this sigma the negative branch is skipped
-
-    @classmethod
-    def of(cls, settings: Sampling, model: DiTConfig) -> "Schedule":
-        preset = PRESETS[settings.preset]
-        return replace(preset, steps=settings.steps or preset.steps, cfg=settings.cfg or model.cfg, shift=model.shift)
-
-    def filled_in(self, settings: Sampling) -> Sampling:
-        """The settings, with what the preset and the checkpoint decided."""
-        return replace(settings, steps=self.steps, cfg=self.cfg)
-
-    def sigmas(self) -> list[float]:
-        shares = (1 - step / self.steps for step in range(self.steps + 1))
-        return [self.shift * s / (1 + (self.shift - 1) * s) for s in shares]
-
-    def cfg_at(self, sigma: float) -> float:
-        return self.cfg if sigma >= self.guided_down_to else 1.0
+def filled_in(settings: Sampling, model: DiTConfig) -> Sampling:
+    """With what the preset and the checkpoint decide."""
+    return replace(settings, steps=settings.steps or STEPS[settings.preset], cfg=settings.cfg or model.cfg)
 
 
-PRESETS = {"exact": Schedule(), "fast": Schedule(steps=16, multistep=True, guided_down_to=0.6)}
-
-
-def integrate(velocity: Velocity, x: Tensor, schedule: Schedule, progress: Progress | None = None) -> Tensor:
-    """From noise to a latent, by Euler steps or by two-step Adams-Bashforth, which costs the same per step."""
-    previous: tuple[Tensor, float, float] | None = None
-    for step, (sigma, next_sigma) in enumerate(pairwise(schedule.sigmas())):
-        cfg, stride = schedule.cfg_at(sigma), next_sigma - sigma
-        slope = current = velocity(x, sigma, cfg)
-        # A velocity at another cfg lies on another curve, so it cannot be extrapolated from.
-        if schedule.multistep and previous is not None and previous[2] == cfg:
-            slope = current.lerp(previous[0], -stride / (2 * previous[1]))
-        x, previous = x + stride * slope, (current, stride, cfg)
-        if progress is not None:
-            progress(step + 1, schedule.steps)
-    return x
+def sigmas(settings: Sampling, model: DiTConfig) -> list[float]:
+    """From 1 to 0, one more than there are steps."""
+    steps = settings.steps or STEPS[settings.preset]
+    shares = (1 - step / steps for step in range(steps + 1))
+    return [model.shift * s / (1 + (model.shift - 1) * s) for s in shares]
 
 
 def draw_noise(seed: int, batch: int, tokens: int) -> Tensor:
@@ -79,6 +44,18 @@ def check_batch(pictures: int, latents: int) -> None:
         )
 
 
+def guided_velocity(
+    dit: DiT, x: Tensor, sigma: float, context: Tensor, cfg: float, gate: AttentionGate | None
+) -> Tensor:
+    """In float32, for x [B, 2K, 64] and a context [B, 1 + L, C] that is on the network's device and in its dtype."""
+    timestep = torch.full((1,), TIMESTEPS * sigma, device=x.device)
+    negative = torch.zeros_like(context[:1, :1])  # one zero token gives what any number of them would
+    contexts = [context] if cfg == 1 else [context, negative]
+    branches = [v.float() for v in dit.velocities(x.to(context.dtype), timestep, contexts, gate, sigma=sigma)]
+    return branches[0] if cfg == 1 else branches[1].lerp(branches[0], cfg)
+
+
+@torch.no_grad()
 def sample(
     dit: DiT,
     context: Tensor,
@@ -87,31 +64,15 @@ def sample(
     cfg: float | None = None,
     gate: AttentionGate | None = None,
     preset: str = Sampling.preset,
-    progress: Progress | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Tensor:
     """context [B or 1, 1 + L, C] and noise [B, 2K, 64] -> the float32 latent [B, 2K, 64], on the network's device."""
-    schedule = Schedule.of(Sampling(preset=preset, steps=steps, cfg=cfg), dit.config)
-    return sample_on_schedule(dit, context, noise, schedule, gate, progress)
-
-
-@torch.no_grad()
-def sample_on_schedule(
-    dit: DiT,
-    context: Tensor,
-    noise: Tensor,
-    schedule: Schedule,
-    gate: AttentionGate | None = None,
-    progress: Progress | None = None,
-) -> Tensor:
+    schedule = sigmas(Sampling(preset=preset, steps=steps, cfg=cfg), dit.config)
     check_batch(len(context), len(noise))
     device, dtype = placement(dit)
-    positive = context.to(device, dtype).expand(len(noise), -1, -1)
-    negative = torch.zeros_like(positive[:1, :1])  # one zero token gives what any number of them would
-
-    def velocity(x: Tensor, sigma: float, cfg: float) -> Tensor:
-        timestep = torch.full((1,), TIMESTEPS * sigma, device=device)
-        contexts = [positive] if cfg == 1 else [positive, negative]
-        branches = [v.float() for v in dit.velocities(x.to(dtype), timestep, contexts, gate, sigma=sigma)]
-        return branches[0] if cfg == 1 else branches[1].lerp(branches[0], cfg)
-
-    return integrate(velocity, noise.to(device, torch.float32), schedule, progress)
+    x, context = noise.to(device, torch.float32), context.to(device, dtype).expand(len(noise), -1, -1)
+    for step, (sigma, next_sigma) in enumerate(pairwise(schedule), start=1):
+        x = x + (next_sigma - sigma) * guided_velocity(dit, x, sigma, context, cfg or dit.config.cfg, gate)
+        if progress is not None:
+            progress(step, len(schedule) - 1)
+    return x

@@ -138,7 +138,7 @@ ADDED_RESIDUAL = 0.25
 class Sampling(Settings):
     seed: int = number(0, 0, 2**64 - 1, "The noise that the scene grows from; try several.")
     preset: str = choice(
-        "exact", "fast", help="exact is PartPacker's own sampler; fast approximates it in fewer steps."
+        "exact", "fast", help="exact is PartPacker's own result. fast approximates it, for trying seeds."
     )
     steps: int | None = number(None, 1, 1000, "Denoising steps. Unset, the preset decides.")
     cfg: float | None = number(None, 0.1, 30.0, "How strongly the picture guides. Unset, the checkpoint decides.")

@@ -1,11 +1,10 @@
-from math import exp
 
 import pytest
 import torch
 from checks import BLOCKS, relative_error
 
 import st_core as st
-from st_core.sampling import PRESETS, Schedule, draw_noise, integrate
+from st_core.sampling import draw_noise
 
 
 def test_sampled_latent(expected, tiny_dit):
@@ -31,18 +30,13 @@ def test_two_pictures_with_one_latent_are_refused(expected, tiny_dit):
         st.sample(tiny_dit, torch.randn(2, 37, 64), expected["noise"])
 
 
-def test_the_multistep_solver_is_of_second_order():
-    def error(steps, multistep):
-        end = integrate(lambda x, sigma, cfg: x, torch.ones(1).double(), Schedule(steps, multistep=multistep))
-        return abs(float(end) - exp(-1))
-
-    assert error(40, False) / error(80, False) == pytest.approx(2, rel=0.1)
-    assert error(40, True) / error(80, True) == pytest.approx(4, rel=0.15)
-
-
-def test_only_the_fast_preset_approximates():
-    assert PRESETS["exact"] == Schedule(steps=50, multistep=False, guided_down_to=0)
-    assert PRESETS["fast"].steps < 50
+@pytest.mark.parametrize(
+    ("options", "steps"), [({}, 50), ({"preset": "fast"}, 12), ({"preset": "fast", "steps": 3}, 3)]
+)
+def test_presets_set_the_steps(expected, tiny_dit, options, steps):
+    reports = []
+    st.sample(tiny_dit, expected["context"], expected["noise"], progress=lambda *step: reports.append(step), **options)
+    assert reports == [(step + 1, steps) for step in range(steps)]
 
 
 def test_a_trace_changes_nothing_and_holds_every_gated_moment(mini):
