@@ -31,12 +31,13 @@ class DecodeParts(io.ComfyNode):
 
     @classmethod
     def execute(cls, decoder: Managed, latent: dict[str, Any], **decoding: Any) -> io.NodeOutput:
-        from ..st_core.decoding import GPU_CHUNK, decode_scene
+        from ..st_core.decoding import decode_scene
+        from ..st_core.geometry.extraction import CHUNK
 
         settings, made = settings_from(Decoding, decoding), Provenance.of(latent)
         check_latent(made.samples)
         record = settings_upstream(cls.hidden.prompt, cls.hidden.unique_id) | made.settings
-        network, update = decoder.loaded(GPU_CHUNK), progress_bar()
+        network, update = decoder.loaded(CHUNK), progress_bar()
         scenes: list[st.Scene] = []
 
         def progress(done: int, total: int) -> None:

@@ -62,7 +62,8 @@ class SaveScene(io.ComfyNode):
 
 def _saved_scenes() -> list[str]:
     def under(root: str, *patterns: str) -> list[str]:
-        return sorted(path.relative_to(root).as_posix() for pattern in patterns for path in Path(root).glob(pattern))
+        found = (path for pattern in patterns for path in Path(root).glob(pattern))
+        return sorted(path.relative_to(root).as_posix() for path in found if not path.parent.name.startswith("."))
 
     saved = under(folder_paths.get_output_directory(), *(f"{'*/' * depth}scene.glb" for depth in (1, 2, 3)))
     return [EXAMPLE, *under(folder_paths.get_input_directory(), "*.glb", "*/*.glb"), *(p + IN_OUTPUT for p in saved)]

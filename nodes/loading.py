@@ -1,8 +1,7 @@
 """Finding the weights in ComfyUI's model folders, and loading them."""
 
-import shutil
-from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from urllib.request import urlretrieve
 
 import comfy.model_management as memory
 import folder_paths
@@ -51,17 +50,23 @@ def _home(folder: str) -> Path:
 
 
 def _download(file: HubFile, home: Path) -> Path:
-    """The hub's client has no progress callback in every version, so it runs in a thread and its file is watched."""
-    staging, update = home / f".download-{Path(file.name).stem}", progress_bar()
-    worker = ThreadPoolExecutor(max_workers=1)
-    job = worker.submit(file.download, staging)
-    worker.shutdown(wait=False)
-    while not wait([job], timeout=0.5).done:
-        received = sum(part.stat().st_size for part in staging.rglob("*.incomplete") if part.exists())
-        update(received // 10**6, file.megabytes)
-    path = job.result().replace(home / file.name)
-    shutil.rmtree(staging, ignore_errors=True)
-    return path
+    """Not through the hub's client, which could neither report to ComfyUI's progress bar nor be cancelled."""
+    from huggingface_hub import hf_hub_url
+
+    from ..st_core.export.atomic import staging_folder
+
+    update = progress_bar()
+
+    def progress(blocks: int, block_size: int, size: int) -> None:
+        if blocks % 256 == 0:
+            update(blocks * block_size, max(size, 1))
+
+    with staging_folder(home, key=file.name) as folder:
+        try:
+            urlretrieve(hf_hub_url(file.repository, file.filename), folder / "download", progress)
+        except OSError as error:
+            raise file.download_failure(error) from error
+        return (folder / "download").replace(home / file.name)
 
 
 def _weight_files(names: dict[str, str], download: bool) -> list[Path]:

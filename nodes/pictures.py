@@ -38,6 +38,21 @@ def _one_each(name: str, maps: Tensor, count: int) -> Tensor:
     return maps.expand(count, -1, -1)
 
 
+def _known_polarity(prompt: dict[str, Any], node_id: str) -> str:
+    """What white means in a node's `mask` input, where its source tells. A border can mislead; this cannot."""
+    link = prompt.get(node_id, {}).get("inputs", {}).get("mask")
+    source = prompt.get(link[0], {}) if isinstance(link, list) else {}
+    kind = source.get("class_type")
+    if kind == "InvertMask":
+        return {"foreground": "background", "background": "foreground", "auto": "auto"}[
+            _known_polarity(prompt, link[0])
+        ]
+    # The mask editor saves under clipspace, and people paint the subject there as often as its surroundings.
+    if kind == "LoadImage" and "clipspace" not in str(source["inputs"]["image"]):
+        return "background"
+    return "foreground" if kind == "RemoveBackground" else "auto"
+
+
 class ExamplePicture(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -94,11 +109,14 @@ class PrepareImage(io.ComfyNode):
                 io.Mask.Output(tooltip="1 on the foreground."),
                 FrameType.Output(display_name="frame", tooltip="For Align to Picture."),
             ],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
     def execute(cls, image: Tensor, mask: Tensor | None = None, **framing: Any) -> io.NodeOutput:
         check_batch(len(image), len(image))
+        if framing["mask_marks"] == "auto":
+            framing["mask_marks"] = _known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
         masks = [None] * len(image) if mask is None else _one_each("masks", as_maps(mask), len(image))
         update, pictures = progress_bar(), []
         for pixels, own_mask in zip(image, masks, strict=True):

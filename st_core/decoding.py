@@ -8,15 +8,14 @@ from torch import Tensor
 
 from .analysis.metrics import measure_overlap
 from .errors import SceneError
-from .geometry.extraction import extract_scene
+from .geometry.extraction import CHUNK, extract_scene
 from .geometry.scene import Scene
 from .partpacker.layers import Attention, torch_attention
 from .partpacker.vae import Decoder
 from .settings import Decoding
 
 FAST_RESOLUTION = 2 / 3
-# Enough points at once to fill a GPU, and few enough to stay in a CPU's cache.
-GPU_CHUNK, CPU_CHUNK = 32768, 2048
+CPU_CHUNK = 2048  # few enough points to stay in a CPU's cache
 
 
 @torch.no_grad()
@@ -45,7 +44,7 @@ def decode_scene(
         split=settings.split,
         min_size=settings.min_size,
         preset=settings.preset,
-        chunk=CPU_CHUNK if latent.is_cpu else GPU_CHUNK,
+        chunk=CPU_CHUNK if latent.is_cpu else CHUNK,
         progress=progress,
     )
     used = replace(settings, resolution=resolution)

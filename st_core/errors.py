@@ -19,3 +19,8 @@ def one_line(error: Exception) -> str:
     """Any error as the command line shows it."""
     text = " ".join(str(error).split())
     return text if isinstance(error, SceneError | OSError) else f"{type(error).__name__}: {text}"
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """torch raises several types for it, depending on the device and the allocator."""
+    return isinstance(error, RuntimeError) and "out of memory" in str(error).lower()

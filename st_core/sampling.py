@@ -17,14 +17,18 @@ from .settings import Sampling
 STEPS = {"exact": 50, "fast": 12}
 
 
+def _steps(settings: Sampling) -> int:
+    return settings.steps or STEPS[settings.preset]
+
+
 def filled_in(settings: Sampling, model: DiTConfig) -> Sampling:
     """With what the preset and the checkpoint decide."""
-    return replace(settings, steps=settings.steps or STEPS[settings.preset], cfg=settings.cfg or model.cfg)
+    return replace(settings, steps=_steps(settings), cfg=settings.cfg or model.cfg)
 
 
 def sigmas(settings: Sampling, model: DiTConfig) -> list[float]:
     """From 1 to 0, one more than there are steps."""
-    steps = settings.steps or STEPS[settings.preset]
+    steps = _steps(settings)
     shares = (1 - step / steps for step in range(steps + 1))
     return [model.shift * s / (1 + (model.shift - 1) * s) for s in shares]
 

@@ -74,7 +74,7 @@ class Framing(Settings):
         "auto",
         "foreground",
         "background",
-        help="What white means in the mask. auto takes the side that holds the border for the background.",
+        help="What white means in the mask. auto goes by where the mask comes from, or else by its border.",
     )
     backdrop: str = choice("remove", "keep", help="With no mask or alpha: key a plain backdrop out, or keep the frame.")
 
@@ -147,6 +147,10 @@ class Sampling(Settings):
 @dataclass(frozen=True)
 class Encoding(Settings):
     tokens: int | None = number(None, 1, MAX_TOKENS, "Latent tokens in each volume. Unset, the checkpoint decides.")
+
+
+# The released model's own.
+RESOLUTION = 384
 
 
 @dataclass(frozen=True)
@@ -228,7 +232,7 @@ class Exporting(Settings):
     ply: bool = switch(False, "A PLY for each part.")
     stl: bool = switch(False, "An STL for each part.")
     usd: bool = switch(False, "USD with rigid bodies and colliders. Needs the package usd-core.")
-    mjcf: bool = switch(False, "A MuJoCo model. Concave parts need the package coacd.")
+    mjcf: bool = switch(False, "A MuJoCo model. Needs the package coacd.")
     preview: bool = switch(True, "A picture of the scene in part colours.")
 
     @classmethod

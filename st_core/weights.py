@@ -19,11 +19,7 @@ class HubFile:
     repository: str
     filename: str
     name: str
-    megabytes: int
-
-    @property
-    def size(self) -> str:
-        return f"{self.megabytes} MB" if self.megabytes < 1000 else f"{self.megabytes / 1000:.1f} GB"
+    size: str
 
     @property
     def url(self) -> str:
@@ -36,24 +32,27 @@ class HubFile:
         found = try_to_load_from_cache(self.repository, self.filename)
         return Path(found) if isinstance(found, str) else None
 
-    def download(self, folder: Path | None = None) -> Path:
-        """Fetches the file with a progress bar, into `folder` or the hub's cache. An interrupted download resumes."""
+    def download(self) -> Path:
+        """Fetches the file into the hub's cache, with a progress bar."""
         from huggingface_hub import hf_hub_download
 
         try:
-            return Path(hf_hub_download(self.repository, self.filename, local_dir=folder))
+            return Path(hf_hub_download(self.repository, self.filename))
         except Exception as error:  # the hub's client raises its own, its HTTP library's and the disk's errors
-            cause = str(error).strip().partition("\n")[0]
-            raise SceneError(
-                f"Could not download {self.url} ({self.size}): {cause} "
-                f"You can fetch it by hand and name it {self.name} in your folder of models."
-            ) from error
+            raise self.download_failure(error) from error
+
+    def download_failure(self, error: Exception) -> SceneError:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return SceneError(
+            f"Could not download {self.url} ({self.size}): {cause}. "
+            f"You can fetch it by hand and name it {self.name} in your folder of models."
+        )
 
 
-FLOW = HubFile("nvidia/PartPacker", "flow.pt", "flow.pt", 2500)
-VAE = HubFile("nvidia/PartPacker", "vae.pt", "vae.pt", 681)
-GIANT_ENCODER = HubFile("facebook/dinov2-giant", "model.safetensors", "dinov2-giant.safetensors", 4546)
-SMALL_ENCODER = HubFile("facebook/dinov2-small", "model.safetensors", "dinov2-small.safetensors", 88)
+FLOW = HubFile("nvidia/PartPacker", "flow.pt", "flow.pt", "2.5 GB")
+VAE = HubFile("nvidia/PartPacker", "vae.pt", "vae.pt", "681 MB")
+GIANT_ENCODER = HubFile("facebook/dinov2-giant", "model.safetensors", "dinov2-giant.safetensors", "4.5 GB")
+SMALL_ENCODER = HubFile("facebook/dinov2-small", "model.safetensors", "dinov2-small.safetensors", "88 MB")
 MODELS = ("partpacker", "mini")
 
 

@@ -27,7 +27,8 @@ fi
 wanted=$(cat tests/run.sh pyproject.toml "$COMFYUI_ROOT/requirements.txt" | sha256sum)
 if [ "$wanted" != "$(cat "$env/installed" 2> /dev/null)" ]; then
   grep -vE '^(comfyui-workflow-templates|comfyui-embedded-docs|torchaudio)' "$COMFYUI_ROOT/requirements.txt" > "$env/comfyui.txt"
-  install torch==2.14.1 torchvision==0.29.1 -r "$env/comfyui.txt"
+  # 0.3.75 imports requests without listing it.
+  install torch==2.14.1 torchvision==0.29.1 requests -r "$env/comfyui.txt"
   install --no-deps torchaudio==2.11.1
   # Installing the pack must change nothing that ComfyUI has, so all of that is held where it is.
   pip freeze --exclude-editable > "$env/held.txt"

@@ -181,9 +181,10 @@ def test_edit_does_every_operation(cli, tmp_path, saved):
     assert_refused(cli("edit", saved, "--out", tmp_path / "other", "--keep", "sofa"), "sofa")
 
 
-def test_an_absent_package_is_named_before_any_work(cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pxr.Usd", None)
-    assert_refused(cli("generate", BLOCKS, "--out", tmp_path, "--model", "nowhere", "--formats", "usd"), "usd-core")
+@pytest.mark.parametrize(("module", "format", "package"), [("pxr.Usd", "usd", "usd-core"), ("coacd", "mjcf", "coacd")])
+def test_an_absent_package_is_named_before_any_work(cli, tmp_path, monkeypatch, module, format, package):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert_refused(cli("generate", BLOCKS, "--out", tmp_path, "--model", "nowhere", "--formats", format), package)
 
 
 def test_render(cli, tmp_path, saved):

@@ -184,13 +184,35 @@ def test_what_each_part_rests_on():
     assert find_supports(sunk) == {"ground": [], "rock": ["ground"], "far": []}
 
 
-def test_a_texture_is_never_lost_silently():
-    scene = yard().with_mesh("ball", textured(yard().part("ball").mesh))
-    assert scene.separated().simplified(1400).part("ball").visual.uv is not None
-    sunk = scene.with_mesh("ball", scene.part("ball").mesh.apply_translation((0, -0.05, 0)), "as is")
-    for edit in (sunk.separated, lambda: scene.merge("ball", "crate")):
-        with pytest.raises(st.SceneError, match="'ball' its texture"):
+def test_a_texture_is_never_lost():
+    sunk = textured(yard().part("ball").mesh).apply_scale(0.1).apply_translation((0.45, -0.05, -0.2))
+    scene = yard().with_mesh("ball", sunk, "as is")
+    simple = scene.separated().simplified(1700, min_faces=12)
+    np.testing.assert_array_equal(simple.part("ball").visual.uv, sunk.visual.uv)
+    assert simple.part("crate").volume < 0.995 * scene.part("crate").volume
+    for edit in (scene.with_mesh("crate", textured(scene.part("crate").mesh)).separated, lambda: scene.merge(1, 2)):
+        with pytest.raises(st.SceneError, match="its texture"):
             edit()
+
+
+def test_the_floor_is_the_ground_even_where_the_walls_span_more():
+    walls = together(box((-0.85, 0, 0), (0.06, 0.92, 0.5)), box((0, -0.85, 0), (0.92, 0.06, 0.5)))
+    scene = st.extract_scene([walls, box((0, 0, -0.52), (0.88, 0.88, 0.04))], 48)
+    assert scene.ground.source_volume == 1
+
+
+def test_a_prop_that_pokes_through_a_thin_ground_ends_on_top_of_it():
+    scene = scene_of(ground=block((0, -0.01, 0), (2, 0.02, 2)), crate=block((0, 0.15, 0), (0.4, 0.4, 0.4)))
+    separated = scene.separated()
+    assert separated.part("crate").pivot == pytest.approx([0, 0, 0], abs=1e-6)
+    assert_solid(separated.part("ground").mesh)
+    assert union_volume(separated) == pytest.approx(union_volume(scene), rel=1e-5)
+
+
+def test_an_open_part_that_touches_nothing_does_not_stop_separating():
+    plane = trimesh.Trimesh([(5, 1, 0), (5, 2, 0), (5, 1, 1)], [(0, 1, 2)])
+    scene = scene_of(ground=block((0, 0, 0), (2, 0.2, 2)), rock=sphere((0, 0.2, 0), 0.2), plane=plane).separated()
+    assert scene.part("rock").bounds[0, 1] == pytest.approx(0.1)
 
 
 def test_a_replacement_with_no_faces_is_refused():

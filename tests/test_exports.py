@@ -1,5 +1,6 @@
 import json
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from test_simulators import load_mjcf
 
 import st_core as st
 from st_core.export import files
+from st_core.geometry.meshes import closed
 
 PER_PART = ["glb", "obj", "ply", "stl"]
 AWKWARD_NAMES = ['../../<b>"é" & 椅子</b>', "world", "CON", "con\\"]
@@ -142,6 +144,51 @@ def test_a_glb_from_another_tool_is_welded_and_placed(tmp_path):
     (part,) = st.load_scene(tmp_path / "foreign.glb").parts
     assert_solid(part.mesh)
     assert (part.name, part.pivot.tolist()) == ("Sphere", pytest.approx([-2, -2, 0]))
+
+
+def with_material(mesh, colour):
+    """As Blender exports an untextured object: with UVs all the same."""
+    material = trimesh.visual.material.PBRMaterial(baseColorFactor=colour)
+    mesh.visual = trimesh.visual.TextureVisuals(np.zeros((len(mesh.vertices), 2)), material)
+    return mesh
+
+
+def test_bare_uvs_are_kept_with_the_colour_but_do_not_stop_an_edit(tmp_path):
+    boxes = {"floor": ((2, 0.2, 2), (0, 0, 255, 255)), "cube": ((0.5, 0.1, 0.5), (255, 0, 0, 255))}
+    meshes = {name: with_material(trimesh.creation.box(size), colour) for name, (size, colour) in boxes.items()}
+    meshes["cube"].apply_translation((0, 0.1, 0))
+    trimesh.Scene(meshes).export(tmp_path / "foreign.glb")
+    path = st.load_scene(tmp_path / "foreign.glb").separated().save(tmp_path / "scene.glb")
+    assert_valid_glb(path)
+    floor, cube = map(st.load_scene(path).part, boxes)
+    assert (floor.colour, cube.colour, floor.visual.uv.shape) == ((0, 0, 255), (255, 0, 0), (8, 2))
+    assert cube.bounds[0, 1] == pytest.approx(0.1)
+
+
+def test_an_object_with_two_materials_is_one_part(tmp_path):
+    def as_one_object(tree):
+        tree["meshes"] = [{"primitives": [mesh["primitives"][0] for mesh in tree["meshes"]]}]
+        tree["nodes"], tree["scenes"] = [{"name": "sofa", "mesh": 0, "translation": [0, 2, 0]}], [{"nodes": [0]}]
+
+    halves = trimesh.creation.box().submesh([range(6), range(6, 12)], repair=False)
+    coloured = [with_material(*pair) for pair in zip(halves, [(255, 0, 0, 255), (0, 0, 255, 255)], strict=True)]
+    trimesh.Scene(coloured).export(tmp_path / "sofa.glb", tree_postprocessor=as_one_object)
+    (sofa,) = st.load_scene(tmp_path / "sofa.glb").parts
+    assert (sofa.name, closed(sofa).volume, sofa.pivot[1]) == ("sofa", pytest.approx(1), 1.5)
+    assert_valid_glb(st.Scene((sofa,)).save(tmp_path / "again.glb"))
+    assert {tuple(colour[:3]) for colour in sofa.mesh.visual.to_color().vertex_colors} == {(255, 0, 0), (0, 0, 255)}
+
+
+def test_a_rename_that_windows_refuses_at_first_is_tried_again(tmp_path, monkeypatch):
+    refusals, rename = [PermissionError("in use")] * 2, Path.rename
+
+    def busy(self, target):
+        if refusals:
+            raise refusals.pop()
+        return rename(self, target)
+
+    monkeypatch.setattr(Path, "rename", busy)
+    assert manifest(yard().export(tmp_path / "scene", []))["ground"] == "ground"
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:900], lambda data: b"<html>", lambda data: b""])

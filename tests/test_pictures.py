@@ -79,11 +79,11 @@ def test_either_polarity_gives_the_same_picture_unless_overridden():
     assert st.prepare_image(rgb, alpha, Framing(mask_marks="background")).frame.right == 512
 
 
-def test_a_large_subject_that_runs_off_the_frame_keeps_its_polarity():
+@pytest.mark.parametrize("sky", [70, 165, 250])
+def test_white_is_the_foreground_unless_it_surrounds_the_rest(sky):
     mask = np.ones((300, 400), np.float32)
-    mask[:70] = 0  # only the sky is cut away
-    for polarity in (mask, 1 - mask):
-        assert st.prepare_image(full_frame(), polarity).frame.top == 70
+    mask[:sky] = 0
+    assert st.prepare_image(full_frame(), mask).frame.top == sky
 
 
 @pytest.mark.parametrize("mask", [torch.zeros(64, 64), torch.zeros(400, 512), torch.ones(400, 512)])

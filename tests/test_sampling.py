@@ -1,4 +1,3 @@
-
 import pytest
 import torch
 from checks import BLOCKS, relative_error

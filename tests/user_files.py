@@ -74,8 +74,22 @@ def _rgba(rgb, alpha, grey):
     return np.dstack([rgb, alpha])
 
 
+def _cut_away(rows, columns):
+    """A cut-out that holds most or all of the border."""
+
+    def write(path, *_):
+        pixels = np.dstack([full_frame(), np.full((300, 400), 255, np.uint8)])
+        pixels[rows, columns, 3] = 0
+        _save(path, pixels)
+        return pixels
+
+    return write
+
+
 # A file's name: a function that writes it and returns the clean pixels that it stands for, and the tolerance.
 PICTURES = {
+    "sky_removed.png": (_cut_away(slice(165), slice(None)), EXACT),
+    "window_removed.png": (_cut_away(slice(60, 160), slice(100, 200)), EXACT),
     "exif.jpg": (_rotated, LOSSY),
     "rgb16.png": (_sixteen_bits(_rgb), EXACT),
     "rgba16.png": (_sixteen_bits(_rgba), EXACT),

@@ -1,5 +1,6 @@
-// Gives Save Scene ComfyUI's own 3D viewer.
+// Gives Save Scene ComfyUI's own 3D viewer, and its patterns in file names.
 import { app } from "../../scripts/app.js";
+import { widget } from "./dom.js";
 
 const NODE = "SceneTransporterSaveScene";
 
@@ -10,6 +11,9 @@ app.registerExtension({
   },
   nodeCreated(node) {
     if (node.comfyClass !== NODE) return;
+    // ComfyUI fills in %date:yyyy-MM-dd% and the like only for its own save nodes.
+    const prefix = widget(node, "filename_prefix");
+    prefix.serializeValue = () => window.comfyAPI.utils.applyTextReplacements(app, prefix.value);
     // The viewer has no public hook: its extension serves only the class SaveGLB, and checks before it first awaits.
     node.constructor.comfyClass = "SaveGLB";
     try {

@@ -1,4 +1,4 @@
-"""The paper's overlap figures and point clouds (section 4.1), and distances between scenes."""
+"""The paper's overlap figures and point clouds (section 4.1), and the IoU with a true scene."""
 
 from collections.abc import Mapping, Sequence
 

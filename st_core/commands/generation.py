@@ -11,6 +11,7 @@ import torch.distributed as distributed
 from tqdm import tqdm
 
 from ..batch import Batch, Masks, find_pictures, plan_jobs
+from ..devices import pick_device
 from ..errors import one_line
 from ..image.reading import read_mask
 from ..pipeline import Pipeline, StageProgress
@@ -27,10 +28,12 @@ def recipe_and_seeds(args: Namespace) -> tuple[Recipe, list[int]]:
 
 @contextmanager
 def stage_bar() -> Iterator[StageProgress]:
-    with tqdm(leave=False, disable=None, bar_format="{desc}: {percentage:3.0f}%|{bar}|") as bar:
+    with tqdm(total=0, leave=False, disable=None, bar_format="{desc}: {percentage:3.0f}%|{bar}| {remaining}") as bar:
 
         def update(stage: str, done: int, total: int) -> None:
-            bar.desc, bar.total = stage, total
+            if done < bar.n or total != bar.total:  # a new stage
+                bar.set_description_str(stage, refresh=False)
+                bar.reset(total)
             bar.update(done - bar.n)
 
         yield update
@@ -44,7 +47,10 @@ def generate(args: Namespace) -> int:
         read_mask(mask)
     args.out.mkdir(parents=True, exist_ok=True)
     rank, workers = _join_workers()
-    batch = Batch(Pipeline.load(args.model, args.device), recipe, finishing, masks, args.out)
+    device = pick_device(args.device)
+    if device.type == "cpu" and args.model != "mini" and not args.device:
+        print("torch sees no GPU, so a full-size model takes hours a scene. See docs/troubleshooting.md.", flush=True)
+    batch = Batch(Pipeline.load(args.model, device), recipe, finishing, masks, args.out)
 
     failures, own = [], jobs[rank::workers]
     for number, job in enumerate(tqdm(own, unit="scene", disable=len(own) < 2 or None), start=1):

@@ -1,9 +1,10 @@
 """Writes that appear whole or not at all, and never replace anything."""
 
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..errors import SceneError
@@ -37,11 +38,20 @@ def publish(staged: Path, candidates: Iterable[Path]) -> Path:
     for path in candidates:
         try:
             if not path.exists():
-                return staged.rename(path)
+                return _rename(staged, path)
         except OSError:
             if not path.exists():  # otherwise another process took the name just now
                 raise
     raise _taken(path)
+
+
+def _rename(staged: Path, path: Path) -> Path:
+    """Windows refuses for as long as a virus scanner or a sync client holds one of the new files open."""
+    for pause in (0.1, 0.3, 1, 2, 4):
+        with suppress(PermissionError):
+            return staged.rename(path)
+        time.sleep(pause)
+    return staged.rename(path)
 
 
 def write_new(path: Path, data: bytes) -> Path:

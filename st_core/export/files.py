@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image
 
 from ..errors import SceneError
+from ..geometry.convex import require_coacd
 from ..geometry.part import Part
 from ..geometry.rendering import render
 from ..geometry.scene import Scene
@@ -45,6 +46,8 @@ def check_packages(formats: Exporting) -> None:
     """So that a long batch is refused at its start."""
     if formats.usd:
         require_usd()
+    if formats.mjcf:
+        require_coacd()
 
 
 def save_scene(scene: Scene, path: Path) -> Path:

@@ -7,10 +7,11 @@ from typing import Any, cast
 import numpy as np
 import trimesh
 from trimesh.exchange.gltf import export_glb, load_glb
+from trimesh.visual.material import PBRMaterial
 
 from ..errors import SceneError
 from ..geometry.meshes import part_from_mesh
-from ..geometry.part import Part, linear_colour, part_colour
+from ..geometry.part import Colour, Part, has_image, linear_colour, part_colour
 from ..geometry.scene import Scene
 from .manifest import GENERATOR, scene_from_record, scene_record
 
@@ -23,6 +24,8 @@ def to_glb(scene: Scene) -> bytes:
     for index, part in enumerate(scene.parts):
         mesh: Any = part.mesh
         mesh.vertices = part.vertices - part.pivot
+        if part.visual is not None and not part.is_painted:  # or parts with bare UVs would share one material
+            mesh.visual.material = PBRMaterial(part.name, roughnessFactor=ROUGHNESS)
         mesh.vertex_normals = part.vertex_normals
         # trimesh gives some names a meaning, so the real ones go in afterwards.
         exported.add_geometry(mesh, node_name=str(index), geom_name=str(index))
@@ -44,12 +47,13 @@ def to_glb(scene: Scene) -> bytes:
 def _give_material(tree: dict[str, Any], primitive: dict[str, Any], part: Part) -> None:
     materials = tree.setdefault("materials", [])
     if "material" not in primitive:
-        tint = linear_colour(part.colour) if part.visual is None else (1, 1, 1)  # vertex colours are multiplied by it
         primitive["material"] = len(materials)
-        materials.append({"pbrMetallicRoughness": {"baseColorFactor": [*tint, 1], "roughnessFactor": ROUGHNESS}})
+        materials.append({"pbrMetallicRoughness": {"roughnessFactor": ROUGHNESS}})
     material = materials[primitive["material"]]
     material.setdefault("name", part.name)
     pbr = material.setdefault("pbrMetallicRoughness", {})
+    if not part.is_painted:
+        pbr["baseColorFactor"] = [*linear_colour(part.colour), 1]
     if "metallicRoughnessTexture" not in pbr:
         pbr.setdefault("metallicFactor", 0)  # glTF's default is metal
 
@@ -77,6 +81,11 @@ def from_glb(data: bytes, source: object) -> Scene:
 def mesh_from_glb(data: bytes, source: object) -> trimesh.Trimesh:
     """Everything in the file as one mesh."""
     meshes = [part.mesh for part in from_glb(data, source).parts]
+    return _as_one(meshes)
+
+
+def _as_one(meshes: list[trimesh.Trimesh]) -> trimesh.Trimesh:
+    """Several materials are packed into one texture."""
     return meshes[0] if len(meshes) == 1 else cast(trimesh.Trimesh, trimesh.util.concatenate(meshes))
 
 
@@ -84,29 +93,39 @@ def _placed_meshes(loaded: dict[str, Any]) -> list[tuple[str, trimesh.Trimesh]]:
     graph = trimesh.scene.transforms.SceneGraph(loaded["base_frame"])
     for edge in loaded["graph"]:
         graph.update(**edge)
-    placed = []
+    primitives: dict[str, list[trimesh.Trimesh]] = {}
     for edge in reversed(loaded["graph"]):  # trimesh lists nodes last first
         geometry = loaded["geometry"].get(edge.get("geometry"), {})
         if "faces" in geometry:
-            mesh = trimesh.Trimesh(**{**geometry, "process": False})
-            # trimesh renames a node that is called like its own root; ours are named after their meshes.
-            name = edge["geometry"] if edge["geometry"] == loaded["base_frame"] else edge["frame_to"]
-            placed.append((name, mesh.apply_transform(graph[edge["frame_to"]][0])))
-    return placed
+            mesh = trimesh.Trimesh(**{**geometry, "process": False}).apply_transform(graph[edge["frame_to"]][0])
+            primitives.setdefault(_node_name(edge, mesh, loaded["base_frame"]), []).append(mesh)
+    return [(name, _as_one(meshes)) for name, meshes in primitives.items()]
+
+
+def _node_name(edge: dict[str, Any], mesh: trimesh.Trimesh, root: str) -> str:
+    """trimesh hangs each material of an object under its node, and renames a node that is called like the root."""
+    if mesh.metadata.get("from_gltf_primitive"):
+        return str(edge["frame_from"])
+    return root if edge["geometry"] == root else str(edge["frame_to"])
 
 
 def _part(mesh: trimesh.Trimesh, name: str, index: int) -> Part:
     extras = mesh.metadata.get(EXTRAS, {})
     colour = tuple(extras.get("colour", part_colour(index)))
     visual: Any = mesh.visual
-    if visual.kind == "texture" and visual.uv is None:
-        factor = getattr(visual.material, "baseColorFactor", None)
+    if visual.kind == "texture" and not has_image(visual.material):
         if "color" in visual.vertex_attributes:
             mesh.visual = trimesh.visual.ColorVisuals(mesh, vertex_colors=visual.vertex_attributes["color"])
-        else:  # a plain colour, which another tool may have changed
-            if factor is not None and np.abs(factor[:3] - 255 * np.array(linear_colour(colour))).max() > 1:
-                colour = tuple(
-                    np.rint(255 * trimesh.visual.color.linear_to_srgb(factor[:3] / 255)).astype(int).tolist()
-                )
-            mesh.visual = trimesh.visual.ColorVisuals(mesh)
+        else:
+            colour = _plain_colour(visual.material, colour)
+            mesh.visual = trimesh.visual.ColorVisuals(mesh) if visual.uv is None else visual
     return part_from_mesh(mesh, name).changed(source_volume=extras.get("source_volume"), colour=colour)
+
+
+def _plain_colour(material: Any, recorded: Colour) -> Colour:
+    """trimesh rounds the factor to 8 linear bits, so the recorded colour stands unless another tool has changed it."""
+    factor = getattr(material, "baseColorFactor", None)
+    if factor is None or np.abs(factor[:3] - 255 * np.array(linear_colour(recorded))).max() <= 1:
+        return recorded
+    red, green, blue = np.rint(255 * trimesh.visual.color.linear_to_srgb(factor[:3] / 255)).astype(int).tolist()
+    return red, green, blue

@@ -1,5 +1,7 @@
 """Convex pieces for simulators, which collide with a mesh as its hull."""
 
+from types import ModuleType
+
 import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
@@ -15,6 +17,10 @@ PROP_CONCAVITY = 0.04
 GROUND_CONCAVITY = 0.008
 HULL_FACES = 600
 DECOMPOSED_FACES = 4000
+
+
+def require_coacd() -> ModuleType:
+    return optional_module("coacd", "coacd", "Splitting concave parts for MJCF")
 
 
 def is_convex(part: Part, concavity: float = PROP_CONCAVITY) -> bool:
@@ -41,7 +47,7 @@ def convex_pieces(part: Part, concavity: float) -> list[Floats]:
     if is_convex(part, concavity):
         clouds = [decimate(part, HULL_FACES).vertices]
     else:
-        coacd = optional_module("coacd", "coacd", f"Splitting the concave part {part.name!r} for a simulator")
+        coacd = require_coacd()
         coacd.set_log_level("error")
         light = decimate(part, DECOMPOSED_FACES)
         # CoACD measures in a box 2 wide. The mesh is closed, so its remeshing, which thickens, is not needed.

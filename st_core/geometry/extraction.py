@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import SceneError
-from ..settings import Decoding
+from ..settings import RESOLUTION, Decoding
 from .arrays import Flags, Floats, Ints
 from .cubes import Surface, march
 from .lattice import Field, Sampler
@@ -17,14 +17,14 @@ from .search import Crossings, coarse_ticks, find_crossings
 from .shells import label_shells, split_by_label
 
 SEARCH_RESOLUTION = {"exact": 96, "fast": 64}
-CHUNK = 16384
+CHUNK = 32768  # enough points to fill a GPU
 GLTF_AXES = [1, 2, 0]  # glTF's x, y, z are the model's y, z, x
 PROGRESS_STEPS = 100
 
 
 def extract_scene(
     fields: Sequence[Field],
-    resolution: int = 384,
+    resolution: int = RESOLUTION,
     *,
     split: bool = Decoding.split,
     min_size: float = Decoding.min_size,

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..errors import SceneError
+from ..errors import SceneError, is_out_of_memory
 from .arrays import Flags, Floats, Ints
 
 # points [P, 3] in [-1, 1] -> values [P], positive inside
@@ -33,8 +33,8 @@ class Sampler:
         while done < len(points):
             try:
                 chunks.append(self.field(points[done : done + self.chunk]))
-            except torch.OutOfMemoryError:
-                if self.chunk <= SMALLEST_CHUNK:
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or self.chunk <= SMALLEST_CHUNK:
                     raise
                 self.chunk //= 2
                 continue

@@ -88,12 +88,22 @@ class Part:
         return bounds
 
     @property
+    def is_painted(self) -> bool:
+        """Whether it has a texture or vertex colours, which reshaping would lose. Bare UVs do not count."""
+        return self.visual is not None and (self.visual.kind != "texture" or has_image(self.visual.material))
+
+    @property
     def size(self) -> Floats:
         return self.bounds[1] - self.bounds[0]
 
     @cached_property
     def volume(self) -> float:
         return float(face_normals(self.vertices, self.faces)[1] @ self._face_heights() / 2)
+
+    def underside_area(self, below: float) -> float:
+        """The area, as seen from beneath, of the faces that look down from under that height."""
+        low = self.faces[self.vertices[:, 1].take(self.faces[:, 0]) <= below]
+        return float(-face_normals(self.vertices, low)[1].clip(max=0).sum() / 2)
 
     def _face_heights(self) -> Floats:
         heights = (self.vertices[:, 1] - self.bounds[0, 1]).take(self.faces)
@@ -132,8 +142,16 @@ class Part:
         corners = self.faces.ravel()
         normals = face_normals(self.vertices, self.faces)
         sums = np.stack([np.bincount(corners, np.repeat(axis, 3), len(self.vertices)) for axis in normals], axis=1)
+        if self.visual is not None:  # a seam in the UVs must not show in the shading
+            spots = np.unique(self.vertices, axis=0, return_inverse=True)[1].ravel()
+            sums = np.stack([np.bincount(spots, axis)[spots] for axis in sums.T], axis=1)
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
         return np.divide(sums, lengths, out=np.broadcast_to([0.0, 1.0, 0.0], sums.shape).copy(), where=lengths > 0)
+
+
+def has_image(material: Any) -> bool:
+    maps = ("image", "baseColorTexture", "metallicRoughnessTexture", "normalTexture", "emissiveTexture")
+    return any(getattr(material, name, None) is not None for name in maps)
 
 
 def copied_visual(visual: Any) -> Any:

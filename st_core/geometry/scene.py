@@ -66,11 +66,17 @@ class Scene:
     def face_count(self) -> int:
         return sum(len(part.faces) for part in self.parts)
 
-    @property
+    @cached_property
     def ground(self) -> Part:
-        """The part that the others stand on: the widest of those that begin in the scene's lower half."""
-        middle = self.bounds[:, 1].mean()
-        return max(self.parts, key=lambda part: (part.bounds[0, 1] <= middle, part.size[0] * part.size[2]))
+        """The part that the others stand on: the one with the most underside in the scene's lower half.
+
+        Boxes would not do: two walls that meet span as much as their floor.
+        """
+        middle, best, most = self.bounds[:, 1].mean(), self.parts[0], 0.0
+        for part in sorted(self.parts, key=lambda part: -part.size[0] * part.size[2]):
+            if part.size[0] * part.size[2] > most and (area := part.underside_area(middle)) > most:
+                best, most = part, area
+        return best
 
     @cached_property
     def fingerprint(self) -> str:

@@ -22,12 +22,13 @@ NEGLIGIBLE = 1e-4
 
 
 def separate(scene: Scene) -> Scene:
-    """The ground keeps its shape, and otherwise the part with the longer diagonal does. The other one is cut."""
+    """Of two parts, one keeps its shape: a painted one, else the ground, else the one with the longer diagonal."""
     ground = scene.ground
-    ranked = sorted(scene.parts, key=lambda part: (part is not ground, -np.linalg.norm(part.size)))
+    ranked = sorted(scene.parts, key=lambda part: (not part.is_painted, part is not ground, -np.linalg.norm(part.size)))
     ranked, duplicates = _merge_duplicates(ranked)
     cut, swallowed = _cut(ranked)
     by_name = {part.name: part for part in cut}
+    _leave_stubs_to_ground(by_name, ground.name, were_cut={part.name for part in set(cut) - set(ranked)})
     parts = (by_name[part.name] for part in scene.parts if part.name in by_name)
     return replace(scene.with_parts(parts, duplicates + swallowed), is_separated=True)
 
@@ -70,7 +71,11 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
         winners.append((_shared_extents(boxes[:index], box) > -2 * margin).all(axis=1))
         tiers[index] = 1 + tiers[:index][winners[index]].max(initial=-1)
 
-    tier_solid = cache(lambda tier: to_solid(*(ranked[i] for i in np.flatnonzero(tiers == tier).tolist())))
+    # A part that touches nothing need not even be closed.
+    cutting = sorted(
+        {index for flags in winners for index in np.flatnonzero(flags).tolist()} | {*np.flatnonzero(tiers).tolist()}
+    )
+    tier_solid = cache(lambda tier: to_solid(*(ranked[index] for index in cutting if tiers[index] == tier)))
     volumes = np.array([part.volume for part in ranked])
     parts, dropped = [ranked[index] for index in np.flatnonzero(tiers == 0).tolist()], []
     for tier in range(1, tiers.max() + 1):
@@ -91,6 +96,24 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
                 check_unpainted(part, "Separating")
                 parts.append(with_distinct_vertices(rest))
     return parts, dropped
+
+
+def _leave_stubs_to_ground(parts: dict[str, Part], ground_name: str, were_cut: set[str]) -> None:
+    """A prop that went right through a thin ground is cut in two. The piece underneath would anchor it there."""
+    ground, stubs = parts.get(ground_name), []
+    if ground is None or ground.is_painted:
+        return
+    for name in sorted(were_cut - {ground_name}):
+        part = parts[name]
+        if part.bounds[0, 1] < ground.bounds[0, 1]:
+            shells = label_shells(part.faces, len(part.vertices))
+            is_stub = np.isin(shells, shells[part.vertices[:, 1] < ground.bounds[0, 1]])
+            if not is_stub[part.vertices[:, 1].argmax()]:
+                rest, stub = split_by_label(part.vertices, part.faces, is_stub.astype(int), 2)
+                parts[name] = part.reshaped(*rest)
+                stubs.append(part.reshaped(*stub))
+    if stubs:
+        parts[ground_name] = union([ground, *stubs])
 
 
 def _split_by_box(vertices: Floats, faces: Ints, boxes: Floats) -> list[tuple[Floats, Ints]]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import SceneError
 from ..settings import Simplifying
 from .arrays import Ints
-from .meshes import with_distinct_vertices
+from .meshes import welded, with_distinct_vertices
 from .part import Part
 from .scene import Scene
 from .solids import solid_arrays, solid_from, to_solid
@@ -27,7 +27,7 @@ def simplify(scene: Scene, settings: Simplifying) -> Scene:
         return scene
     counts = np.array([len(part.faces) for part in scene.parts])
     even_minimum = settings.min_faces + settings.min_faces % 2  # a closed mesh has an even number of faces
-    floors = np.where([part.visual is None for part in scene.parts], np.minimum(counts, even_minimum), counts)
+    floors = np.where([not part.is_painted for part in scene.parts], np.minimum(counts, even_minimum), counts)
     budget, parts, needed = settings.faces - (settings.faces // 20) * scene.is_separated, scene.parts, floors.sum()
     for attempt in range(ATTEMPTS if needed <= settings.faces else 0):
         targets = _share_out(budget, counts, floors)
@@ -58,6 +58,7 @@ def decimate(part: Part, target: int) -> Part:
     """As close to `target` faces as the part can get while it stays a closed solid of about its volume."""
     if len(part.faces) <= target:
         return part
+    part = welded(part)
     scale = 10 / part.size.max()  # the library's error thresholds are absolute, so every part goes in at one size
     with _ONE_AT_A_TIME:
         vertices, faces = fast_simplification.simplify(

@@ -28,7 +28,7 @@ def solid_arrays(solid: Manifold) -> tuple[Floats, Ints]:
 
 
 def check_unpainted(part: Part, edit: str) -> None:
-    if part.visual is not None:
+    if part.is_painted:
         raise SceneError(
             f"{edit} would cost {part.name!r} its texture or colours. Do that first, and paint afterwards."
         )

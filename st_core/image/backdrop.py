@@ -77,7 +77,7 @@ def _with_pockets(backdrop: Flags, regions: Labels, colours: Floats) -> Flags:
     """Takes in backdrop that is seen through the subject, between branches or in a window."""
     enclosed = (regions > 0) & ~backdrop
     labels, count = regions[enclosed], regions.max() + 1
-    distances = _colour_distance(backdrop, colours, enclosed, reach=max(regions.shape) // 8)
+    distances = _colour_distance(backdrop, colours, enclosed, reach=max(regions.shape) // 4)
     is_pocket = np.bincount(labels, distances, count) < POCKET_COLOUR * np.bincount(labels, minlength=count)
     return backdrop | is_pocket[regions]
 

@@ -132,10 +132,10 @@ def _alpha_from_mask(mask: NDArray[np.uint8], height: int, width: int, framing: 
 
 
 def _marks_background(mask: NDArray[np.uint8]) -> bool:
-    """The background is the side that holds more of the border than of the whole."""
+    """White is the foreground, as most tools have it, unless it plainly surrounds the rest."""
     if not (_cuts_something_out(mask) and _cuts_something_out(255 - mask)):
         return bool(mask.mean() < 128)  # a blank mask of either colour cuts nothing out
-    return bool(border_values(mask).astype(np.float32).mean() > mask.mean())
+    return bool(border_values(mask).mean() > max(0.7 * 255, mask.mean()))
 
 
 def _frame_around(alpha: NDArray[np.uint8], name: object) -> Frame:

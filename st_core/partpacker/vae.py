@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..settings import RESOLUTION
 from .dit import CHANNELS
 from .layers import (
     EPSILON,
@@ -30,7 +31,7 @@ class DecoderConfig:
     width: int = 1024
     depth: int = 24
     heads: int = 16
-    resolution: int = 384
+    resolution: int = RESOLUTION
 
 
 def point_features(points: Tensor) -> Tensor:

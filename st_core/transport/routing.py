@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..errors import is_out_of_memory
 from ..settings import Transport
 from .cost import contrast_cost, smooth
 from .sinkhorn import sinkhorn
@@ -71,9 +72,9 @@ class Router:
         if similarities.is_cuda and self.kernel is not None:
             try:
                 return self.kernel(similarities, terms, settings)
-            except torch.OutOfMemoryError:
-                raise
             except Exception as error:  # no Triton, no C compiler, too old a GPU: each fails in its own way
+                if is_out_of_memory(error):
+                    raise
                 self.kernel = None
                 cause = f"{type(error).__name__}: {error}".splitlines()[0]
                 logger.warning("SceneTransporter: the gate runs in plain torch, with the same result (%s).", cause)

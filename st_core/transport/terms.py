@@ -64,9 +64,11 @@ def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, 
         None if picture_map is None else _for_batch(name, per_patch(picture_map, side).flatten(1), batch)
         for name, picture_map in maps._asdict().items()
     )
-    included = torch.ones(batch, side * side) if foreground is None else (foreground >= FOREGROUND_SHARE).float()
-    if not included.any(dim=1).all():
-        raise SceneError("foreground is empty, so there is nothing to transport.")
+    included = torch.ones(batch, side * side)
+    if foreground is not None:
+        included = (foreground >= FOREGROUND_SHARE).float()
+        if not included.any(dim=1).all():
+            raise SceneError("foreground is empty, so there is nothing to transport.")
     nu = included / included.sum(dim=1, keepdim=True)
     mu = torch.tensor([settings.budget_a, 1 - settings.budget_a]).expand(batch, VOLUMES)
 

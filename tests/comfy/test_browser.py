@@ -1,5 +1,6 @@
 import io
 import json
+from datetime import date
 
 import numpy as np
 import pytest
@@ -134,7 +135,8 @@ def test_the_editors_are_wired_as_comfyui_defines_them(page, server, name):
 def test_save_scene_shows_the_scene_in_the_3d_viewer(page):
     open_workflow(page, example("06_part_out_and_back.json"))
     look_at(page, "SaveScene")
-    queue(page)
+    set_widget(page, "SaveScene", "filename_prefix", "%date:yyyy%/scène")
+    assert queue(page)["3d"][0]["subfolder"] == f"{date.today().year}/scène_00001"
     viewer = page.locator(".dom-widget canvas:visible").first
     for _ in range(30):
         pixels = np.asarray(Image.open(io.BytesIO(viewer.screenshot())).convert("RGB"), int)

@@ -15,7 +15,10 @@ def prepared_file(graph, name, **options):
     return graph.PrepareImage(image=loaded, mask=loaded.at(1), **options)
 
 
-@pytest.mark.parametrize("name", PICTURES)
+# Load Image itself clipped 16-bit grey to white in older versions.
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.new_comfyui] * (name == "grey16.png")) for name in PICTURES]
+)
 def test_an_ordinary_picture_is_prepared_like_the_clean_one(graph, server, name):
     _, clean, tolerance = write_picture(server.input, name)
     ((pixels,),) = graph.values(prepared_file(graph, name))
