@@ -53,7 +53,7 @@ class Upstream:
         ):
             model = self.flow.Model(config).eval()
         model.dit.load_state_dict(flow.tensors)
-        model.vae.load_state_dict(vae.tensors, strict=False)  # its encoder is not used
+        torch.nn.Module.load_state_dict(model.vae, vae.tensors, strict=False)  # its encoder is not used
         model.precision = model.vae.precision = dtype
         return model.to(device, dtype)
 

@@ -47,6 +47,8 @@ def _widget(name: str, spec: Spec, options: dict[str, Any]) -> io.Input:
         return io.Boolean.Input(name, default=spec.default, tooltip=spec.help, **options)
     # A widget cannot be empty, so 0 stands for unset.
     default, low = (0, 0) if spec.default is None else (spec.default, spec.low)
+    if spec.default is None:
+        options = {**options, "display_name": f"{name} (0: auto)"}
     options = {
         **options,
         "default": default,
