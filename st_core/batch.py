@@ -39,23 +39,34 @@ PICTURE_SUFFIXES = {
 }
 
 
-def find_pictures(paths: Iterable[Path]) -> list[Path]:
-    """Files as they are named, and the pictures directly inside folders. Windows' shells leave * to us."""
+def find_pictures(paths: Sequence[Path]) -> list[Path]:
+    """Files as they are named, and the pictures directly inside folders. Windows' shells leave * to us.
+
+    A path that gives nothing stays in the list, to fail in its turn, unless they all do.
+    """
     pictures: list[Path] = []
     for path in paths:
-        found = [path]
-        if not path.is_file():
-            inside = path.iterdir() if path.is_dir() else path.parent.glob(path.name)
-            found = sorted(p for p in inside if p.suffix.lower() in PICTURE_SUFFIXES and not p.name.startswith("."))
-        if not found:
-            raise SceneError(f"{path} holds no pictures." if path.is_dir() else f"{path} does not exist.")
-        pictures += found
+        inside = [] if path.is_file() else path.iterdir() if path.is_dir() else path.parent.glob(path.name)
+        found = sorted(p for p in inside if p.suffix.lower() in PICTURE_SUFFIXES and not p.name.startswith("."))
+        pictures += found or [path]
+    if not any(picture.is_file() for picture in pictures):
+        _check_is_file(pictures[0])
     return list({picture.resolve(): picture for picture in pictures}.values())
+
+
+def _check_is_file(path: Path) -> None:
+    if not path.is_file():
+        raise SceneError(f"{path} holds no pictures." if path.is_dir() else f"{path} does not exist.")
+
+
+def _identity(file: Path) -> tuple[str, str]:
+    _check_is_file(file)
+    return str(file.resolve()), hashlib.sha256(file.read_bytes()).hexdigest()
 
 
 def work_key(files: Iterable[Path | None], settings: Any) -> str:
     """Changes with any setting, and with the place or the contents of any input file."""
-    inputs = [file and (str(file.resolve()), hashlib.sha256(file.read_bytes()).hexdigest()) for file in files]
+    inputs = [file and _identity(file) for file in files]
     return hashlib.sha256(json.dumps([inputs, settings], sort_keys=True).encode()).hexdigest()[:20]
 
 

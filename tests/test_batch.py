@@ -33,10 +33,11 @@ def test_folders_and_seeds_load_the_models_once_and_go_past_a_bad_picture(cli, t
     folder, loads, load = copies(tmp_path / "in", 2), [], st.Pipeline.load
     (folder / "000 bad.jpg").write_text("no"), (folder / "notes.txt").write_text("no"), (folder / "._001.png").touch()
     monkeypatch.setattr(st.Pipeline, "load", lambda *arguments: loads.append(1) or load(*arguments))
-    code, _, errors = cli("generate", folder, "--out", tmp_path / "out", *QUICK, "--seed", 1, 2)
+    code, _, errors = cli("generate", "typo.png", folder, "--out", tmp_path / "out", *QUICK, "--seed", 1, 2)
     assert (code, len(loads)) == (1, 1)
     assert scenes_in(tmp_path / "out") == ["000_seed1", "000_seed2", "001_seed1", "001_seed2"]
-    assert "2 of 6 scenes failed" in errors
+    assert "4 of 8 scenes failed" in errors
+    assert "typo.png does not exist" in errors
     assert "000 bad.jpg is not a picture" in errors
 
 

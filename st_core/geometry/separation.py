@@ -1,12 +1,12 @@
 """Cutting overlaps away, so that each point of the scene belongs to one part."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
-from .arrays import Flags, Floats, Ints
+from .arrays import Floats, Ints
 from .meshes import with_distinct_vertices
 from .part import Part
 from .scene import Dropped, Scene
@@ -58,44 +58,49 @@ def _merge_duplicates(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]
 
 
 def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
-    """A boolean costs as much as both its meshes, so cutting each prop with the ground in turn would be quadratic.
+    parts, dropped, rests = [], [], _rests(ranked)
+    for part in ranked:
+        rest, smallest = rests.get(part, (part, part.volume))
+        if rest is not part and (not len(rest.faces) or rest.volume < SWALLOWED * part.volume):
+            dropped.append(Dropped.of(part, "inside other parts"))
+        elif rest is part or part.volume - rest.volume <= NEGLIGIBLE * smallest:
+            parts.append(part)
+        else:
+            check_unpainted(part, "Separating")
+            parts.append(with_distinct_vertices(rest))
+    return parts, dropped
 
-    Parts are put in tiers instead, each part one tier after all that outrank and touch it. The
+
+def _rests(ranked: Sequence[Part]) -> dict[Part, tuple[Part, float]]:
+    """For each part whose box touches one that outranks it: what is left of it, and the smallest volume involved.
+
+    A boolean costs as much as both its meshes, so cutting each prop with the ground in turn would be
+    quadratic. Parts are put in tiers instead, each one tier after all that outrank and touch it. The
     boxes in a tier lie apart, so the tier is one solid and is cut in one go.
     """
     boxes = np.array([part.bounds for part in ranked])
-    margin = 1e-5 * np.abs(boxes).max()
-    winners: list[Flags] = []
-    tiers = np.zeros(len(ranked), int)
-    for index, box in enumerate(boxes):
-        winners.append((_shared_extents(boxes[:index], box) > -2 * margin).all(axis=1))
-        tiers[index] = 1 + tiers[:index][winners[index]].max(initial=-1)
+    boxes += 1e-5 * np.abs(boxes).max() * np.array([[-1], [1]])
+    winners = [
+        np.flatnonzero((_shared_extents(boxes[:i], box) > 0).all(axis=1)).tolist() for i, box in enumerate(boxes)
+    ]
+    cutters = {index for own in winners for index in own}
+    tier_of: list[int] = []
+    tiers = defaultdict(list)
+    for index, own in enumerate(winners):
+        tier_of.append(1 + max((tier_of[winner] for winner in own), default=-1))
+        if own or index in cutters:  # a part that touches nothing need not even be closed
+            tiers[tier_of[index]].append(index)
 
-    # A part that touches nothing need not even be closed.
-    cutting = sorted(
-        {index for flags in winners for index in np.flatnonzero(flags).tolist()} | {*np.flatnonzero(tiers).tolist()}
-    )
-    tier_solid = cache(lambda tier: to_solid(*(ranked[index] for index in cutting if tiers[index] == tier)))
-    volumes = np.array([part.volume for part in ranked])
-    parts, dropped = [ranked[index] for index in np.flatnonzero(tiers == 0).tolist()], []
-    for tier in range(1, tiers.max() + 1):
-        members = np.flatnonzero(tiers == tier).tolist()
-        solid = tier_solid(tier)
-        for earlier in sorted({t for i in members for t in tiers[:i][winners[i]].tolist()}):
-            solid = solid - tier_solid(earlier)
+    solids, rests = {tier: to_solid(*(ranked[i] for i in members)) for tier, members in tiers.items()}, {}
+    for tier in range(1, len(tiers)):
+        solid, members = solids[tier], tiers[tier]
+        for earlier in sorted({tier_of[winner] for index in members for winner in winners[index]}):
+            solid = solid - solids[earlier]
             solid.num_tri()  # evaluates now; left lazy, manifold3d would first unite all that is subtracted
-        pieces = _split_by_box(*solid_arrays(solid), boxes[members] + [[-margin], [margin]])
-        for index, (vertices, faces) in zip(members, pieces, strict=True):
-            part = ranked[index]
-            rest = part.reshaped(vertices, faces)
-            if not len(faces) or rest.volume < SWALLOWED * part.volume:
-                dropped.append(Dropped.of(part, "inside other parts"))
-            elif part.volume - rest.volume <= NEGLIGIBLE * volumes[:index][winners[index]].min(initial=part.volume):
-                parts.append(part)
-            else:
-                check_unpainted(part, "Separating")
-                parts.append(with_distinct_vertices(rest))
-    return parts, dropped
+        for index, piece in zip(members, _split_by_box(*solid_arrays(solid), boxes[members]), strict=True):
+            smallest = min(ranked[involved].volume for involved in (index, *winners[index]))
+            rests[ranked[index]] = ranked[index].reshaped(*piece), smallest
+    return rests
 
 
 def _leave_stubs_to_ground(parts: dict[str, Part], ground_name: str, were_cut: set[str]) -> None:
