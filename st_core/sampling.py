@@ -13,7 +13,7 @@ from .partpacker.checkpoint import placement
 from .partpacker.dit import CHANNELS, TIMESTEPS, AttentionGate, DiT, DiTConfig
 from .settings import Sampling
 
-# The fast preset only takes fewer steps: nothing cleverer beat that in benchmarks/approximations.py.
+# The fast preset only takes fewer steps: docs/performance.md shows that nothing cleverer reliably beat that.
 STEPS = {"exact": 50, "fast": 12}
 
 

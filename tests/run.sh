@@ -37,4 +37,5 @@ if [ "$wanted" != "$(cat "$env/installed" 2> /dev/null)" ]; then
   echo "$wanted" > "$env/installed"
 fi
 
+unset PYTHONDONTWRITEBYTECODE  # or every process that a test starts would compile torch again
 OMP_NUM_THREADS=1 exec pytest -n 2 --dist loadgroup "$@"
