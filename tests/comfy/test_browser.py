@@ -63,7 +63,7 @@ def queue(page):
             const outputs = {};
             app.api.addEventListener("executed", ({ detail }) => Object.assign(outputs, detail.output));
             app.api.addEventListener("execution_success", () => resolve(outputs));
-            const fail = ({ detail }) => setTimeout(resolve, 500, { error: detail.exception_message });
+            const fail = ({ detail }) => resolve({ error: detail.exception_message });
             app.api.addEventListener("execution_error", fail);
             app.queuePrompt(0);
         })"""
@@ -145,7 +145,7 @@ def test_save_scene_shows_the_scene_in_the_3d_viewer(page):
     assert colourful
 
 
-def test_picking_a_part_removes_it_and_a_stale_choice_is_noticed(page, server):
+def test_picking_a_part_removes_it_and_a_stale_choice_is_noticed(page, server, tmp_path):
     scene = st.load_scene(EXAMPLE_SCENE)
     names = [part.name for part in scene.parts]
     open_workflow(page, example("04_edit_parts.json"))
@@ -173,11 +173,13 @@ def test_picking_a_part_removes_it_and_a_stale_choice_is_noticed(page, server):
     assert saved_names(server, queue(page)) == [name for name in names if name not in (names[chosen], listed)]
 
     markup = '<img src=x onerror="window.injected=1">, "b"'
-    yard().rename({"lamp": markup}).save(server.input / "another.glb")
-    set_widget(page, "LoadScene", "file", "another.glb")
+    with page.expect_file_chooser() as chooser:
+        on_node(page, "LoadScene", "node.widgets.find((w) => w.type === 'button').callback();")
+    chooser.value.set_files(yard().rename({"lamp": markup}).save(tmp_path / "another.glb"))
+    page.wait_for_function("app.graph.nodes.some((node) => node.widgets?.[0].value === '3d/another.glb')")
     assert "different scene" in queue(page)["error"]
-    page.keyboard.press("Escape")
     expect(picker.get_by_text("made for a different scene")).to_be_visible()
+    page.keyboard.press("Escape")  # closes the error's dialog
     picker.get_by_role("button", name="onerror").click()
     assert saved_names(server, queue(page)) == ["ground", "crate", "ball"]
     assert page.evaluate("window.injected") is None
