@@ -13,6 +13,7 @@ from ..st_core.settings import EdgeDetection, Framing
 from ..st_core.weights import EXAMPLE_PICTURES
 from .progress import progress_bar
 from .schema import FrameType, schema, widgets
+from .sources import check_file_is_whole, known_polarity
 
 RENDER_LOOK = (
     "Redraw this photo as a clean 3D render of the same scene. Keep every object where it is, with its shape, "
@@ -36,21 +37,6 @@ def _one_each(name: str, maps: Tensor, count: int) -> Tensor:
     if len(maps) not in (1, count):
         raise st.SceneError(f"There are {len(maps)} {name} for {count} pictures. Give one, or one for each.")
     return maps.expand(count, -1, -1)
-
-
-def _known_polarity(prompt: dict[str, Any], node_id: str) -> str:
-    """What white means in a node's `mask` input, where its source tells. A border can mislead; this cannot."""
-    link = prompt.get(node_id, {}).get("inputs", {}).get("mask")
-    source = prompt.get(link[0], {}) if isinstance(link, list) else {}
-    kind = source.get("class_type")
-    if kind == "InvertMask":
-        return {"foreground": "background", "background": "foreground", "auto": "auto"}[
-            _known_polarity(prompt, link[0])
-        ]
-    # The mask editor saves under clipspace, and people paint the subject there as often as its surroundings.
-    if kind == "LoadImage" and "clipspace" not in str(source["inputs"]["image"]):
-        return "background"
-    return "foreground" if kind == "RemoveBackground" else "auto"
 
 
 class ExamplePicture(io.ComfyNode):
@@ -115,8 +101,9 @@ class PrepareImage(io.ComfyNode):
     @classmethod
     def execute(cls, image: Tensor, mask: Tensor | None = None, **framing: Any) -> io.NodeOutput:
         check_batch(len(image), len(image))
+        check_file_is_whole(cls.hidden.prompt, cls.hidden.unique_id)
         if framing["mask_marks"] == "auto":
-            framing["mask_marks"] = _known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
+            framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
         masks = [None] * len(image) if mask is None else _one_each("masks", as_maps(mask), len(image))
         update, pictures = progress_bar(), []
         for pixels, own_mask in zip(image, masks, strict=True):

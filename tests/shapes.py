@@ -82,6 +82,12 @@ def yard():
     )
 
 
+def room():
+    """A floor and a wall, which make an L once merged, and a ball above the floor."""
+    floor, wall = block((0, -0.05, 0), (2, 0.1, 2)), block((-0.95, 0.5, 0), (0.1, 1.1, 2))
+    return scene_of(floor=floor, wall=wall, ball=sphere((0, 0.3, 0), 0.1))
+
+
 def textured(mesh):
     """As a texturing tool returns it: recentred, rescaled, and cut along its seams."""
     painted = mesh.copy()

@@ -6,10 +6,20 @@ import sys
 import numpy as np
 import pytest
 import torch
-from checks import BLOCKS, QUICK, assert_refused, assert_solid, assert_valid_glb, manifest, worst_overlap
+from checks import (
+    BLOCKS,
+    QUICK,
+    assert_refused,
+    assert_solid,
+    assert_valid_glb,
+    manifest,
+    rebuilt_from_files,
+    worst_overlap,
+)
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from shapes import DECODING_CASES, FIELDS, textured, yard
+from shapes import DECODING_CASES, FIELDS, room, textured, yard
+from test_simulators import load_mjcf, simulate
 from user_files import BAD_PICTURES, BAD_WEIGHTS, PICTURES, cut_out, full_frame, write_mini_folder, write_picture
 
 import st_core as st
@@ -185,6 +195,28 @@ def test_edit_does_every_operation(cli, tmp_path, saved):
 def test_an_absent_package_is_named_before_any_work(cli, tmp_path, monkeypatch, module, format, package):
     monkeypatch.setitem(sys.modules, module, None)
     assert_refused(cli("generate", BLOCKS, "--out", tmp_path, "--model", "nowhere", "--formats", format), package)
+
+
+def test_every_format_at_4_metres_with_a_ball_in_an_l_shaped_room(cli, tmp_path):
+    formats = ("--formats", "glb", "obj", "ply", "stl", "usd", "mjcf")
+    edits = ("--merge", "floor,wall", "--size", 4)
+    assert cli("edit", room().save(tmp_path / "room.glb"), "--out", tmp_path / "out", *edits, *formats)[0] == 0
+    for suffix in formats[1:5]:
+        assert rebuilt_from_files(tmp_path / "out", suffix)["floor"].bounds.ravel() == pytest.approx(
+            [-2, 0, -2, 2, 2.3, 2]
+        )
+    model, data = load_mjcf(tmp_path / "out/scene.xml")
+    simulate(model, data)
+    assert data.body("ball").xipos == pytest.approx([0, 0, 0.4], abs=0.04)
+
+
+def test_ctrl_c_stops_a_decode_and_leaves_nothing(cli, tmp_path, monkeypatch):
+    def press_ctrl_c(points):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Decoder, "field", lambda *_: press_ctrl_c)
+    assert_refused(cli("generate", BLOCKS, "--out", tmp_path, *QUICK), "interrupted")
+    assert not list(tmp_path.iterdir())
 
 
 def test_render(cli, tmp_path, saved):

@@ -10,8 +10,8 @@ GROUND, BOX, BALL, CYLINDER = range(4)
 FEATURES = 10  # centre, size and kind; the other channels of a token carry nothing
 TOKENS = 16
 FLOOR = -0.4
-# Seeds from here on are never trained on.
-VALIDATION_SEEDS, TEST_SEEDS, EXAMPLE_SEEDS = 1_000_000, 2_000_000, 3_000_000
+# Seeds from here on are never trained on. The bundled pictures are seeds 3,000,000, 3,000,001 and 3,000,010.
+VALIDATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000
 
 Vector = tuple[float, float, float]
 

@@ -31,11 +31,19 @@ def test_a_full_frame_is_kept_whole(graph, server):
     assert mask.sum() == pytest.approx(466 * 350, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["empty_alpha.png", "blank.png"])
-def test_a_picture_with_nothing_in_it_is_refused(graph, server, name):
+@pytest.mark.parametrize("name", ["empty_alpha.png", "blank.png", "truncated.png"])
+def test_an_empty_or_truncated_picture_is_refused(graph, server, name):
     write, cause = BAD_PICTURES[name]
     write(server.input / name)
-    with pytest.raises(Failed, match=cause):
+    with pytest.raises(Failed, match=f"is {cause}|has {cause}"):
+        graph.values(prepared_file(graph, name))
+
+
+@pytest.mark.parametrize("name", ["page.png", "nothing.jpg"])
+def test_a_file_that_is_no_picture_never_reaches_prepare_image(graph, server, name):
+    """Load Image reads the file, so the words are ComfyUI's own."""
+    BAD_PICTURES[name][0](server.input / name)
+    with pytest.raises(Failed):
         graph.values(prepared_file(graph, name))
 
 

@@ -6,7 +6,7 @@ import pytest
 from checks import assert_solid, assert_valid_glb, manifest, rebuilt_from_files
 from scipy.spatial import KDTree
 from server import Failed
-from shapes import DECODING_CASES, block, scene_of, sphere, textured, yard
+from shapes import DECODING_CASES, block, room, textured, yard
 from test_simulators import load_mjcf, simulate
 
 import st_core as st
@@ -105,15 +105,21 @@ def test_every_format_at_4_metres(graph):
 
 
 def test_a_ball_rests_on_the_floor_of_an_l_shaped_room(graph):
-    room = scene_of(
-        floor=block((0, -0.05, 0), (2, 0.1, 2)),
-        wall=block((-0.95, 0.5, 0), (0.1, 1.1, 2)),
-        ball=sphere((0, 0.3, 0), 0.1),
+    (folder,) = graph.saved(
+        graph.EditParts(scene=loaded(graph, room()), action="merge", parts="floor, wall"), mjcf=True
     )
-    (folder,) = graph.saved(graph.EditParts(scene=loaded(graph, room), action="merge", parts="floor, wall"), mjcf=True)
     model, data = load_mjcf(folder / "scene.xml")
     simulate(model, data)
     assert data.body("ball").xipos == pytest.approx([0, 0, 0.1], abs=0.02)
+
+
+def test_an_absent_package_is_named(graph):
+    try:
+        with pytest.raises(Failed, match="pip install usd-core"):
+            graph.saved(graph.hide_usd(scene=loaded(graph, yard()), hidden=True), usd=True)
+    finally:
+        graph.nodes.clear()
+        assert graph.saved(graph.hide_usd(scene=loaded(graph, yard()), hidden=False), usd=True)
 
 
 def test_edits_chain(graph):

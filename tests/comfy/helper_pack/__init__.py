@@ -68,6 +68,14 @@ def slightly_off_zero(conditioning):
     return ([[torch.full_like(conditioning[0][0], 1e-30), {}]],)
 
 
+@node({"scene": "SCENETRANSPORTER_SCENE", "hidden": "BOOLEAN"}, ("SCENETRANSPORTER_SCENE",))
+def hide_usd(scene, hidden):
+    from pxr import Usd
+
+    sys.modules["pxr.Usd"] = None if hidden else Usd
+    return (scene,)
+
+
 @node({"value": "*", "name": "STRING"}, (), output_node=True)
 def dump(value, name):
     torch.save(value["samples"] if isinstance(value, dict) else value, Path(folder_paths.get_output_directory(), name))
