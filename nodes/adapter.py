@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import comfy.conds
@@ -104,8 +105,12 @@ def dit_config(model: ModelPatcher) -> DiTConfig:
     return model.model.dit_config
 
 
-def load_model(path: str, disable_dynamic: bool = False) -> ModelPatcher:
-    checkpoint = read_dit(path)
+def _reload_model(path: Path, disable_dynamic: bool = False) -> ModelPatcher:
+    """How ComfyUI makes a copy for another device."""
+    return load_model(read_dit(path), disable_dynamic)
+
+
+def load_model(checkpoint: Checkpoint[DiT], disable_dynamic: bool = False) -> ModelPatcher:
     device, offload_device = memory.get_torch_device(), memory.unet_offload_device()
     parameters = sum(tensor.numel() for tensor in checkpoint.tensors.values())
     dtype = memory.unet_dtype(device, parameters, SAFE_DTYPES)
@@ -115,7 +120,7 @@ def load_model(path: str, disable_dynamic: bool = False) -> ModelPatcher:
     model = PartPacker(config, checkpoint.config, offload_device)
     del config.unet_config["checkpoint"]  # or its tensors would stay in memory beside the network's
     patcher = patcher_class(not disable_dynamic)(model, load_device=device, offload_device=offload_device)
-    patcher.cached_patcher_init = (load_model, (path,))  # how ComfyUI makes a copy for another device
+    patcher.cached_patcher_init = (_reload_model, (checkpoint.path,))
     return patcher
 
 

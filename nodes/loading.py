@@ -118,7 +118,7 @@ class LoadPartPacker(io.ComfyNode):
         dit = read_dit(flow_path)
         image_encoder, decoder = read_encoder(encoder_path, for_dit=dit), read_vae(vae_path)
         return io.NodeOutput(
-            load_model(str(flow_path)),
+            load_model(dit),
             Managed.of(image_encoder, dit.config, memory.text_encoder_device(), memory.text_encoder_offload_device()),
             Managed.of(decoder, dit.config, memory.vae_device(), memory.vae_offload_device()),
         )

@@ -9,7 +9,6 @@ from comfy.patcher_extension import WrapperExecutor, WrappersMP
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..st_core.partpacker.dinov2 import PATCH
 from ..st_core.settings import ADDED_RESIDUAL, Gating
 from ..st_core.transport.gate import Gate
 from ..st_core.transport.terms import calibrate_edges
@@ -64,7 +63,7 @@ class OTGating(io.ComfyNode):
 
     @classmethod
     def execute(cls, model: ModelPatcher, **inputs: Any) -> io.NodeOutput:
-        side = dit_config(model).picture_size // PATCH
+        side = dit_config(model).patches_a_side
         inputs = {name: as_maps(value) if isinstance(value, Tensor) else value for name, value in inputs.items()}
         if inputs.get("edges") is not None:
             inputs["edges"] = calibrate_edges(inputs["edges"], side)

@@ -8,7 +8,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from .. import st_core as st
-from ..st_core.sampling import check_batch
+from ..st_core.sampling import check_batch_size
 from ..st_core.settings import EdgeDetection, Framing
 from ..st_core.weights import EXAMPLE_PICTURES
 from .progress import progress_bar
@@ -100,7 +100,7 @@ class PrepareImage(io.ComfyNode):
 
     @classmethod
     def execute(cls, image: Tensor, mask: Tensor | None = None, **framing: Any) -> io.NodeOutput:
-        check_batch(len(image), len(image))
+        check_batch_size(len(image))
         check_file_is_whole(cls.hidden.prompt, cls.hidden.unique_id)
         if framing["mask_marks"] == "auto":
             framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)

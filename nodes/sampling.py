@@ -14,9 +14,8 @@ from PIL import Image
 from torch import Tensor
 
 from .. import st_core as st
-from ..st_core.partpacker.dinov2 import PATCH
 from ..st_core.partpacker.dit import CHANNELS
-from ..st_core.sampling import check_batch, filled_in, sigmas
+from ..st_core.sampling import check_batch_size, filled_in, sigmas
 from ..st_core.settings import Encoding, Sampling
 from ..st_core.transport.gate import Solved
 from .adapter import Managed, check_latent, comfy_attention, dit_config
@@ -54,7 +53,7 @@ class EncodeImage(io.ComfyNode):
     @classmethod
     def execute(cls, encoder: Managed, image: Tensor, **encoding: Any) -> io.NodeOutput:
         count, height, width, channels = image.shape
-        check_batch(count, count)
+        check_batch_size(count)
         if height != width or channels != 3:
             raise st.SceneError(
                 f"The picture is {width} x {height} with {channels} channels, but the encoder takes an RGB square. "
@@ -62,7 +61,7 @@ class EncodeImage(io.ComfyNode):
             )
         tokens = settings_from(Encoding, encoding).tokens or encoder.flow.tokens
         size, device = encoder.flow.picture_size, encoder.patcher.load_device
-        network, update, contexts = encoder.loaded((size // PATCH) ** 2), progress_bar(), []
+        network, update, contexts = encoder.loaded(encoder.flow.patches_a_side**2), progress_bar(), []
         for pixels in image.split(1):
             contexts.append(network(pixels.to(device), size, encoder.dtype, comfy_attention()))
             update(len(contexts), count)

@@ -16,7 +16,7 @@ from .geometry.scene import Scene
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
-from .partpacker.dinov2 import PATCH, Encoder
+from .partpacker.dinov2 import Encoder
 from .partpacker.dit import DiT
 from .partpacker.vae import Decoder
 from .recipe import Recipe
@@ -127,7 +127,7 @@ class Pipeline:
     def _gate(self, conditioning: Conditioning, recipe: Recipe, observer: Observer | None) -> Gate:
         picture, edges = conditioning.picture, None
         if recipe.stages.edges:
-            side = self.dit.config.picture_size // PATCH
+            side = self.dit.config.patches_a_side
             edges = calibrate_edges(edge_map(picture.pixels, recipe.edge_detection), side)
         return Gate(
             **recipe.gating.values(),

@@ -38,9 +38,13 @@ def draw_noise(seed: int, batch: int, tokens: int) -> Tensor:
     return torch.randn(batch, CHANNELS, 2 * tokens, generator=torch.Generator().manual_seed(seed)).mT
 
 
+def check_batch_size(size: int) -> None:
+    if size > MAX_BATCH:
+        raise SceneError(f"A batch of {size} is past the limit of {MAX_BATCH}. Queue it in smaller batches.")
+
+
 def check_batch(pictures: int, latents: int) -> None:
-    if latents > MAX_BATCH:
-        raise SceneError(f"A batch of {latents} is past the limit of {MAX_BATCH}. Queue it in smaller batches.")
+    check_batch_size(latents)
     if pictures not in (1, latents):
         raise SceneError(
             f"The conditioning holds {pictures} pictures, but the latent's batch is {latents}. "

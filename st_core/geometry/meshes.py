@@ -1,4 +1,4 @@
-"""Taking in meshes that other tools made."""
+"""Taking in meshes that other tools made, and welding."""
 
 import numpy as np
 import trimesh

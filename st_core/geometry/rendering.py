@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from ..settings import Rendering
 from .arrays import Floats, Ints, face_normals
-from .part import Part
 from .raster import cast_rays
 from .scene import Scene
 
@@ -28,7 +27,7 @@ def render(scene: Scene, settings: Rendering = Rendering()) -> View:
     """An orthographic view that fits the scene."""
     factor = 2 if settings.image_size <= SUPERSAMPLED_UP_TO else 1
     size = factor * settings.image_size
-    whole = Part.joined(_exploded(scene, settings.explode))
+    whole, owners = (_exploded(scene, settings.explode) if settings.explode else scene).joined()
     vertices = _fitted(whole.vertices @ _camera(settings).T, size)
     normals = face_normals(vertices, whole.faces)
     front = np.flatnonzero(normals[2] < 0)
@@ -40,8 +39,7 @@ def render(scene: Scene, settings: Rendering = Rendering()) -> View:
     seen = np.full((size, size), -1, np.int32)  # -1 picks the background's entry, which comes last
     seen.put(hits.pixel[visible], hits.face[visible])
 
-    owners = np.repeat(np.arange(len(scene.parts)), [len(part.faces) for part in scene.parts])[front]
-    normals = normals.take(front, axis=1)
+    owners, normals = owners[front], normals.take(front, axis=1)
     shade = 0.64 + 0.4 * (TO_LIGHT @ normals) / np.linalg.norm(normals, axis=0)
     colours = np.array([part.colour for part in scene.parts])[owners] * shade.clip(max=1)[:, None]
     pixels = np.vstack([colours, [255] * 3]).astype(np.uint8).take(seen, axis=0)
@@ -52,9 +50,9 @@ def render(scene: Scene, settings: Rendering = Rendering()) -> View:
     return View(np.asarray(shrunk, np.uint8), parts[::factor, ::factor])
 
 
-def _exploded(scene: Scene, amount: float) -> list[Part]:
+def _exploded(scene: Scene, amount: float) -> Scene:
     origin = scene.ground.bounds.mean(axis=0)
-    return [part.moved(amount * (part.bounds.mean(axis=0) - origin)) if amount else part for part in scene.parts]
+    return scene.with_parts(part.moved(amount * (part.bounds.mean(axis=0) - origin)) for part in scene.parts)
 
 
 def _camera(settings: Rendering) -> Floats:

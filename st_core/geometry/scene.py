@@ -13,7 +13,7 @@ import numpy as np
 
 from ..errors import SceneError
 from ..settings import Exporting, Placing, Replacing, Simplifying
-from .arrays import Floats
+from .arrays import Floats, Ints
 from .part import Part, bottom_centre
 
 if TYPE_CHECKING:
@@ -65,6 +65,11 @@ class Scene:
     @property
     def face_count(self) -> int:
         return sum(len(part.faces) for part in self.parts)
+
+    def joined(self) -> tuple[Part, Ints]:
+        """All parts as one mesh, and for each of its faces the index of its part."""
+        owners = np.repeat(np.arange(len(self.parts)), [len(part.faces) for part in self.parts])
+        return Part.joined(self.parts), owners
 
     @cached_property
     def ground(self) -> Part:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from .arrays import face_normals
-from .part import Part
 from .raster import cast_rays
 from .scene import Scene
 
@@ -16,8 +15,7 @@ LEVEL = 0.5
 
 def find_supports(scene: Scene) -> dict[str, list[str]]:
     """For each part's name, the parts that it stands on or is sunk into. The ground rests on nothing."""
-    whole = Part.joined(scene.parts)
-    owners = np.repeat(np.arange(len(scene.parts)), [len(part.faces) for part in scene.parts])
+    whole, owners = scene.joined()
     hits = cast_rays(((whole.vertices - scene.bounds[0]) * (GRID / scene.size))[:, [0, 2, 1]], whole.faces, GRID)
     order = np.argsort(hits.pixel * (2.0 * GRID) + hits.depth)
     pixel, face, height = hits.pixel[order], hits.face[order], hits.depth[order]

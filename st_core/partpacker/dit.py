@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import SceneError
+from .dinov2 import PATCH
 from .layers import (
     EPSILON,
     Attention,
@@ -39,6 +40,10 @@ class DiTConfig:
     picture_size: int = 518
     shift: float = 3.0
     cfg: float = 7.0
+
+    @property
+    def patches_a_side(self) -> int:
+        return self.picture_size // PATCH
 
 
 class Site(NamedTuple):
