@@ -13,8 +13,8 @@ from manifold3d import Manifold
 
 import st_core as st
 from st_core.analysis.metrics import measure_overlap
-from st_core.export.files import WRITERS
-from st_core.export.manifest import to_manifest
+from st_core.formats.files import WRITERS
+from st_core.formats.manifest import to_manifest
 from st_core.geometry.part import Part, part_colour
 from st_core.geometry.solids import solid_arrays
 from st_core.settings import Rendering

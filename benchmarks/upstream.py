@@ -15,8 +15,8 @@ import trimesh
 from torch import Tensor
 from transformers import Dinov2Config, Dinov2Model
 
-from st_core.geometry.extraction import GLTF_AXES
 from st_core.partpacker.checkpoint import Checkpoint
+from st_core.surface.extraction import GLTF_AXES
 
 NOT_RUN = "Upstream's background remover is not run: the picture has alpha."
 SMALLEST_PART = 11  # faces

@@ -10,6 +10,7 @@ import comfy.latent_formats
 import comfy.ldm.modules.attention
 import comfy.model_base
 import comfy.model_management as memory
+import comfy.model_patcher
 import comfy.ops
 import comfy.supported_models_base
 import torch
@@ -22,7 +23,6 @@ from ..st_core.partpacker.checkpoint import Checkpoint, read_dit
 from ..st_core.partpacker.dit import CHANNELS, TIMESTEPS, DiT, DiTConfig
 from ..st_core.partpacker.layers import Attention, Layers
 from ..st_core.sampling import check_batch
-from .host import patcher_class
 
 GATE = "scenetransporter_gate"  # the key in transformer_options
 SAFE_DTYPES = [torch.bfloat16, torch.float32]
@@ -119,7 +119,9 @@ def load_model(checkpoint: Checkpoint[DiT], disable_dynamic: bool = False) -> Mo
     config.set_inference_dtype(dtype, memory.unet_manual_cast(dtype, device, SAFE_DTYPES))
     model = PartPacker(config, checkpoint.config, offload_device)
     del config.unet_config["checkpoint"]  # or its tensors would stay in memory beside the network's
-    patcher = patcher_class(not disable_dynamic)(model, load_device=device, offload_device=offload_device)
+    # Looked up now, because ComfyUI rebinds the name once it has decided on dynamic VRAM.
+    patcher_class = ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
+    patcher = patcher_class(model, load_device=device, offload_device=offload_device)
     patcher.cached_patcher_init = (_reload_model, (checkpoint.path,))
     return patcher
 
@@ -136,7 +138,8 @@ class Managed:
     def of(cls, checkpoint: Checkpoint[Any], flow: DiTConfig, device: torch.device, offload: torch.device) -> "Managed":
         dtype = torch.bfloat16 if memory.should_use_bf16(device) else torch.float32
         network = checkpoint.build(dtype, offload, _layers(comfy.ops.manual_cast, dtype))
-        return cls(patcher_class()(network, load_device=device, offload_device=offload), dtype, flow)
+        patcher = comfy.model_patcher.CoreModelPatcher(network, load_device=device, offload_device=offload)
+        return cls(patcher, dtype, flow)
 
     def loaded(self, tokens: int) -> Any:
         """The network, with room made on its device for a forward over that many tokens."""

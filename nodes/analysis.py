@@ -17,7 +17,7 @@ from .provenance import KEY, Provenance
 from .schema import TraceType, report, scene_input, schema, settings_from, widgets
 
 if TYPE_CHECKING:
-    from ..st_core.geometry.scene import Scene
+    from ..st_core.scene import Scene
     from ..st_core.transport.trace import Trace
 
 
@@ -130,7 +130,7 @@ class SceneMetrics(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", filename_prefix: str, points: int) -> io.NodeOutput:
-        from ..st_core.export.points import save_point_cloud
+        from ..st_core.formats.points import save_point_cloud
 
         figures = st.overlap(scene)
         lines = [f"{name}: {value:.4f}" for name, value in figures.items()]

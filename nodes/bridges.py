@@ -1,17 +1,17 @@
 """Handing a scene or its parts to other nodes, and taking parts back."""
 
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
-from comfy_api.latest import io
+from comfy_api.latest import Types, io
 
 from ..st_core.errors import SceneError
 from ..st_core.settings import Replacing
 from .editing import PARTS_HELP
-from .host import glb_file
 from .schema import scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
-    from ..st_core.geometry.scene import Scene
+    from ..st_core.scene import Scene
 
 GlbType = io.Custom("FILE_3D_GLB")
 TrimeshType = io.Custom("TRIMESH")
@@ -31,9 +31,9 @@ class SceneToFile(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene") -> io.NodeOutput:
-        from ..st_core.export.glb import to_glb
+        from ..st_core.formats.glb import to_glb
 
-        return io.NodeOutput(glb_file(to_glb(scene)))
+        return io.NodeOutput(Types.File3D(BytesIO(to_glb(scene)), "glb"))
 
 
 class SceneToMeshes(io.ComfyNode):
@@ -54,7 +54,7 @@ class SceneToMeshes(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", parts: str) -> io.NodeOutput:
-        from ..st_core.geometry.selection import selected
+        from ..st_core.selection import selected
         from .meshes import to_core_mesh
 
         chosen = selected(scene, parts) or scene.parts

@@ -32,7 +32,7 @@ class DecodeParts(io.ComfyNode):
     @classmethod
     def execute(cls, decoder: Managed, latent: dict[str, Any], **decoding: Any) -> io.NodeOutput:
         from ..st_core.decoding import decode_scene
-        from ..st_core.geometry.extraction import CHUNK
+        from ..st_core.surface.extraction import CHUNK
 
         settings, made = settings_from(Decoding, decoding), Provenance.of(latent)
         check_latent(made.samples)

@@ -7,12 +7,11 @@ from comfy_api.latest import io
 
 from .. import st_core as st
 from ..st_core.settings import Editing, Placing, Rendering, Simplifying
-from .host import advanced
 from .previews import as_image, temporary_png
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
-    from ..st_core.geometry.scene import Scene
+    from ..st_core.scene import Scene
 
 # (azimuth, elevation)
 VIEWPOINTS = {"Front": (35, 30), "Left": (-55, 30), "Back": (215, 30), "Top": (0, 90)}
@@ -56,14 +55,14 @@ class EditParts(io.ComfyNode):
                 "chosen_for",
                 default="",
                 tooltip="The scene that the parts were clicked in. Empty applies the selection to any scene.",
-                **advanced(),
+                advanced=True,
             ),
             is_output_node=True,
         )
 
     @classmethod
     def execute(cls, scene: "Scene", action: str, parts: str, new_names: str, chosen_for: str) -> io.NodeOutput:
-        from ..st_core.geometry.selection import apply_edit
+        from ..st_core.selection import apply_edit
 
         shown = {"scenetransporter_parts": [_picker(scene)]}
         if parts.strip() and chosen_for.strip() not in ("", scene.fingerprint):

@@ -7,7 +7,9 @@ from .static_files import serve_under_any_name
 
 
 class SceneTransporterExtension(ComfyExtension):
+    async def on_load(self) -> None:
+        serve_under_any_name()
+
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        serve_under_any_name()  # here, because older hosts never call on_load
         stages = (loading, pictures, patches, sampling, decoding, editing, files, bridges, analysis)
         return [node for stage in stages for node in stage.NODES]

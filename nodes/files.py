@@ -15,7 +15,7 @@ from ..st_core.weights import EXAMPLE_SCENE
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
-    from ..st_core.geometry.scene import Scene
+    from ..st_core.scene import Scene
 
 EXAMPLE = "example"
 IN_OUTPUT = " [output]"
@@ -53,7 +53,7 @@ class SaveScene(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", filename_prefix: str, **formats: bool) -> io.NodeOutput:
-        from ..st_core.export.files import WHOLE_GLB, export_scene
+        from ..st_core.formats.files import WHOLE_GLB, export_scene
 
         folder = in_output(export_scene(scene, output_paths(filename_prefix), Exporting(**formats)))
         shown = {"3d": [{"filename": WHOLE_GLB, "subfolder": folder, "type": "output"}]}

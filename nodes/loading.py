@@ -53,7 +53,7 @@ def _download(file: HubFile, home: Path) -> Path:
     """Not through the hub's client, which could neither report to ComfyUI's progress bar nor be cancelled."""
     from huggingface_hub import hf_hub_url
 
-    from ..st_core.export.atomic import staging_folder
+    from ..st_core.formats.atomic import staging_folder
 
     update = progress_bar()
 

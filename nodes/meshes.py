@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 import trimesh
+from comfy_api.latest import Types
 from PIL import Image
 from torch import Tensor
 from trimesh.visual import ColorVisuals, TextureVisuals
 from trimesh.visual.material import PBRMaterial
 
 from ..st_core.errors import SceneError
-from ..st_core.export.glb import mesh_from_glb
-from .host import core_mesh
+from ..st_core.formats.glb import mesh_from_glb
 
 # Core MESH's attribute, and trimesh's name for that map.
 MAPS = {
@@ -39,7 +39,7 @@ def to_core_mesh(mesh: trimesh.Trimesh) -> Any:
     elif visual.kind in ("vertex", "face"):
         paint["vertex_colors"] = visual.vertex_colors[:, :3] / 255
     floats = {name: torch.tensor(values, dtype=torch.float32)[None] for name, values in paint.items()}
-    return core_mesh(torch.tensor(mesh.vertices, dtype=torch.float32)[None], torch.tensor(mesh.faces)[None], **floats)
+    return Types.MESH(torch.tensor(mesh.vertices, dtype=torch.float32)[None], torch.tensor(mesh.faces)[None], **floats)
 
 
 def to_trimeshes(mesh: Any) -> list[trimesh.Trimesh]:

@@ -13,7 +13,7 @@ from ..st_core.settings import EdgeDetection, Framing
 from ..st_core.weights import EXAMPLE_PICTURES
 from .progress import progress_bar
 from .schema import FrameType, schema, widgets
-from .sources import check_file_is_whole, known_polarity
+from .sources import known_polarity
 
 RENDER_LOOK = (
     "Redraw this photo as a clean 3D render of the same scene. Keep every object where it is, with its shape, "
@@ -101,7 +101,6 @@ class PrepareImage(io.ComfyNode):
     @classmethod
     def execute(cls, image: Tensor, mask: Tensor | None = None, **framing: Any) -> io.NodeOutput:
         check_batch_size(len(image))
-        check_file_is_whole(cls.hidden.prompt, cls.hidden.unique_id)
         if framing["mask_marks"] == "auto":
             framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
         masks = [None] * len(image) if mask is None else _one_each("masks", as_maps(mask), len(image))

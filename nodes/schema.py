@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 from comfy_api.latest import io
 
 from ..st_core.settings import Settings, Spec
-from .host import advanced
 
 EncoderType = io.Custom("SCENETRANSPORTER_ENCODER")
 DecoderType = io.Custom("SCENETRANSPORTER_DECODER")
@@ -37,7 +36,7 @@ def scene_output(**options: Any) -> io.Output:
 
 def widgets(group: type[Settings], *names: str, hidden: bool = False) -> list[io.Input]:
     """The names are spelt out by each node, because saved workflows depend on their order."""
-    return [_widget(name, group.specs()[name], advanced() if hidden else {}) for name in names]
+    return [_widget(name, group.specs()[name], {"advanced": hidden}) for name in names]
 
 
 def _widget(name: str, spec: Spec, options: dict[str, Any]) -> io.Input:

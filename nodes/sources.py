@@ -2,10 +2,6 @@
 
 from typing import Any
 
-import folder_paths
-
-from ..st_core.errors import SceneError
-
 Prompt = dict[str, Any]
 OPPOSITE = {"foreground": "background", "background": "foreground", "auto": "auto"}
 
@@ -25,16 +21,3 @@ def known_polarity(prompt: Prompt, node_id: str) -> str:
     if kind == "LoadImage" and "clipspace" not in str(source["inputs"]["image"]):
         return "background"
     return "foreground" if kind == "RemoveBackground" else "auto"
-
-
-def check_file_is_whole(prompt: Prompt, node_id: str) -> None:
-    """Load Image passes half of a truncated file on as if it were the picture."""
-    from ..st_core.image.reading import read_picture
-
-    _, source = _source(prompt, node_id, "image")
-    if source.get("class_type") == "LoadImage" and isinstance(name := source["inputs"]["image"], str):
-        try:
-            read_picture(folder_paths.get_annotated_filepath(name))
-        except SceneError as error:
-            if "is truncated" in str(error.__cause__):  # Load Image knows formats that Pillow does not
-                raise

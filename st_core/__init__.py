@@ -17,13 +17,13 @@ _HOMES = {
     "Picture": "image.framing",
     "Pipeline": "pipeline",
     "Recipe": "recipe",
-    "Scene": "geometry.scene",
+    "Scene": "scene",
     "Trace": "transport.trace",
     "edge_map": "image.edges",
-    "extract_scene": "geometry.extraction",
+    "extract_scene": "surface.extraction",
     "load_dit": "partpacker.checkpoint",
     "load_encoder": "partpacker.checkpoint",
-    "load_scene": "export.glb",
+    "load_scene": "formats.glb",
     "load_vae": "partpacker.checkpoint",
     "overlap": "analysis.metrics",
     "prepare_image": "image.framing",
@@ -39,11 +39,9 @@ if TYPE_CHECKING:
     from .analysis.metrics import overlap as overlap
     from .analysis.metrics import white_point_cloud as white_point_cloud
     from .analysis.probe import regroup as regroup
-    from .export.glb import load_scene as load_scene
-    from .geometry.extraction import extract_scene as extract_scene
+    from .formats.glb import load_scene as load_scene
     from .geometry.part import Part as Part
     from .geometry.rendering import render as render
-    from .geometry.scene import Scene as Scene
     from .image.edges import edge_map as edge_map
     from .image.framing import Picture as Picture
     from .image.framing import prepare_image as prepare_image
@@ -53,6 +51,8 @@ if TYPE_CHECKING:
     from .pipeline import Pipeline as Pipeline
     from .recipe import Recipe as Recipe
     from .sampling import sample as sample
+    from .scene import Scene as Scene
+    from .surface.extraction import extract_scene as extract_scene
     from .transport.gate import Gate as Gate
     from .transport.sinkhorn import sinkhorn as sinkhorn
     from .transport.trace import Trace as Trace

@@ -15,9 +15,9 @@ from scipy import stats
 from .analysis.metrics import objects_iou, overlap, white_point_cloud
 from .batch import work_key
 from .errors import SceneError
-from .export.atomic import write_new
-from .export.glb import load_scene
-from .export.points import save_point_cloud
+from .formats.atomic import write_new
+from .formats.glb import load_scene
+from .formats.points import save_point_cloud
 from .image.framing import prepare_image
 from .partpacker.checkpoint import placement
 from .pipeline import Pipeline

@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 
 from .errors import SceneError
-from .export.atomic import STAGING
-from .export.files import export_scene
-from .export.manifest import MANIFEST, WHOLE_GLB
-from .export.naming import numbered
-from .geometry.scene import Scene
+from .formats.atomic import STAGING
+from .formats.files import export_scene
+from .formats.manifest import MANIFEST, WHOLE_GLB
+from .formats.naming import numbered
 from .image.framing import prepare_image
 from .image.reading import read_mask
 from .pipeline import Conditioning, Pipeline, StageProgress
 from .recipe import Finishing, Recipe
+from .scene import Scene
 
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
 PICTURE_SUFFIXES = {

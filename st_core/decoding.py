@@ -8,11 +8,11 @@ from torch import Tensor
 
 from .analysis.metrics import measure_overlap
 from .errors import SceneError
-from .geometry.extraction import CHUNK, extract_scene
-from .geometry.scene import Scene
 from .partpacker.layers import Attention, torch_attention
 from .partpacker.vae import Decoder
+from .scene import Scene
 from .settings import Decoding
+from .surface.extraction import CHUNK, extract_scene
 
 FAST_RESOLUTION = 2 / 3
 CPU_CHUNK = 2048  # few enough points to stay in a CPU's cache

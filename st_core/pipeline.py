@@ -12,7 +12,6 @@ from torch import Tensor
 
 from .decoding import decode_scene
 from .devices import pick_device, pick_dtype, streamed_encoder
-from .geometry.scene import Scene
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
@@ -21,6 +20,7 @@ from .partpacker.dit import DiT
 from .partpacker.vae import Decoder
 from .recipe import Recipe
 from .sampling import draw_noise, filled_in, sample
+from .scene import Scene
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files

@@ -19,7 +19,7 @@ from .settings import (
 )
 
 if TYPE_CHECKING:
-    from .geometry.scene import Scene
+    from .scene import Scene
 
 
 @dataclass(frozen=True)

@@ -37,5 +37,8 @@ if [ "$wanted" != "$(cat "$env/installed" 2> /dev/null)" ]; then
   echo "$wanted" > "$env/installed"
 fi
 
+# Users get each new frontend whatever their ComfyUI, so the newest is what the browser tests run on.
+install --upgrade --no-deps --target "$env/frontend" comfyui-frontend-package
+
 unset PYTHONDONTWRITEBYTECODE  # or every process that a test starts would compile torch again
 OMP_NUM_THREADS=1 exec pytest -n 2 --dist loadgroup "$@"

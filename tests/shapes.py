@@ -66,7 +66,7 @@ def sphere(centre, radius, subdivisions=3):
 
 def scene_of(**meshes):
     from st_core.geometry.part import Part, part_colour
-    from st_core.geometry.scene import Scene
+    from st_core.scene import Scene
 
     numbered = enumerate(meshes.items())
     return Scene(tuple(Part(name, m.vertices, m.faces, i % 2, part_colour(i)) for i, (name, m) in numbered))

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 import st_core as st
 from benchmarks.fields import ball, box, together, without
-from st_core.geometry.selection import apply_edit
-from st_core.geometry.supports import find_supports
+from st_core.physics.supports import find_supports
+from st_core.selection import apply_edit
 from st_core.settings import Rendering
 
 

@@ -12,7 +12,7 @@ from shapes import scene_of, sphere, textured, yard
 from test_simulators import load_mjcf
 
 import st_core as st
-from st_core.export import files
+from st_core.formats import files
 from st_core.geometry.meshes import closed
 
 PER_PART = ["glb", "obj", "ply", "stl"]

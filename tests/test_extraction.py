@@ -12,7 +12,7 @@ from skimage.measure import marching_cubes
 
 import st_core as st
 from benchmarks.fields import ball, box, together, truncated, without
-from st_core.geometry import search
+from st_core.surface import search
 
 
 def dense_vertices(field, resolution):

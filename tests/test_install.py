@@ -87,7 +87,11 @@ def test_registering_the_nodes_imports_nothing_heavy_or_optional():
 import asyncio, importlib.util, sys
 sys.argv = ["main.py", "--cpu"]
 import comfy.options; comfy.options.enable_args_parsing()
-import utils.install_util, server
+import utils.install_util, server, runpy
+launch = runpy.run_path({str(ROOT / "tests/comfy/launch.py")!r})
+if launch["is_old"]():
+    launch["teach_old_host"]()
+    server.PromptServer(asyncio.new_event_loop())
 before = set(sys.modules)
 spec = importlib.util.spec_from_file_location("pack", {str(ROOT / "__init__.py")!r})
 sys.modules["pack"] = pack = importlib.util.module_from_spec(spec)

@@ -16,10 +16,10 @@ from tqdm import tqdm
 from st_core.ablation import interval
 from st_core.analysis.metrics import filled_voxels, objects_iou
 from st_core.geometry.part import Part
-from st_core.geometry.scene import Scene
 from st_core.image.framing import prepare_image
 from st_core.pipeline import Conditioning, Pipeline
 from st_core.recipe import Recipe
+from st_core.scene import Scene
 from st_core.transport.terms import per_patch
 from st_core.transport.trace import Trace
 

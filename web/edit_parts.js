@@ -5,7 +5,7 @@ import { addPanel, after, element, loadPixels, paint, setWidgets, widget } from 
 const HIGHLIGHT = [255, 30, 20];
 const STRIPE = 6;
 
-// The same syntax as st_core/geometry/selection.py.
+// The same syntax as st_core/selection.py.
 function splitNames(text) {
   const fields = text.matchAll(/"((?:[^"]|"")*)"|([^,\s][^,\n]*)/g);
   return [...fields].map(([, quoted, bare]) => (quoted?.replaceAll('""', '"') ?? bare).trim());

@@ -10,7 +10,7 @@ from ..geometry.arrays import Floats, Ints, face_normals, ragged_range
 from ..geometry.meshes import closed
 from ..geometry.part import Part
 from ..geometry.raster import cast_rays
-from ..geometry.scene import Scene
+from ..scene import Scene
 from ..settings import Measuring
 
 GRID = 64

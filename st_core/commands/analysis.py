@@ -7,9 +7,9 @@ from tqdm import tqdm
 
 from ..analysis.metrics import overlap, white_point_cloud
 from ..errors import SceneError
-from ..export.atomic import check_free
-from ..export.glb import load_scene
-from ..export.points import save_point_cloud
+from ..formats.atomic import check_free
+from ..formats.glb import load_scene
+from ..formats.points import save_point_cloud
 from ..recipe import Recipe
 from ..settings import Measuring, Probing
 from .arguments import given

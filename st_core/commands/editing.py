@@ -7,12 +7,12 @@ from pathlib import Path
 from PIL import Image
 
 from ..errors import SceneError
-from ..export.atomic import check_free, write_new
-from ..export.files import check_packages, export_scene
-from ..export.glb import load_scene, mesh_from_glb
+from ..formats.atomic import check_free, write_new
+from ..formats.files import check_packages, export_scene
+from ..formats.glb import load_scene, mesh_from_glb
 from ..geometry import rendering
-from ..geometry.selection import selected
 from ..recipe import Finishing
+from ..selection import selected
 from ..settings import Exporting, Placing, Rendering, Replacing, Simplifying
 from .arguments import given
 

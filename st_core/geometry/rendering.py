@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ..scene import Scene
 from ..settings import Rendering
 from .arrays import Floats, Ints, face_normals
 from .raster import cast_rays
-from .scene import Scene
 
 FILL = 0.92
 SUPERSAMPLED_UP_TO = 768

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..scene import Dropped, Scene
 from .arrays import Floats, Ints
 from .meshes import with_distinct_vertices
 from .part import Part
-from .scene import Dropped, Scene
 from .shells import label_shells, split_by_label
 from .solids import check_unpainted, solid_arrays, to_solid, union
 

@@ -7,11 +7,11 @@ import manifold3d
 import numpy as np
 
 from ..errors import SceneError
+from ..scene import Scene
 from ..settings import Simplifying
 from .arrays import Ints
 from .meshes import welded, with_distinct_vertices
 from .part import Part
-from .scene import Scene
 from .solids import solid_arrays, solid_from, to_solid
 
 _ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globals

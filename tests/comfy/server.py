@@ -22,6 +22,7 @@ from st_core.weights import SMALL_ENCODER, fetched
 
 PREFIX = "SceneTransporter"
 PACK = "Scène Transporter-main (2)"
+FRONTEND = os.environ.get("COMFYUI_FRONTEND") or ROOT / ".testenv/frontend/comfyui_frontend_package/static"
 
 
 class Failed(Exception):
@@ -83,7 +84,7 @@ class Server:
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
         arguments = ["--listen", "127.0.0.1", "--port", self.address.split(":")[1], "--base-directory", base, "--cpu"]
         arguments += ["--database-url", "sqlite:///:memory:", "--extra-model-paths-config", base / "paths.yaml"]
-        arguments += ["--preview-method", "auto"]
+        arguments += ["--preview-method", "auto", "--front-end-root", FRONTEND]
         # An empty hub cache, so that weights can only come from the model folders.
         environment = os.environ | {"HF_HUB_CACHE": str(base / "hub"), "PYTHONPATH": ""}
         environment.pop("TRITON_INTERPRET", None)
@@ -91,7 +92,7 @@ class Server:
             pytest.fail("These tests need ComfyUI: run tests/run.sh, or set COMFYUI_ROOT.")
         with (base / "log.txt").open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "main.py", *arguments],
+                [sys.executable, Path(__file__).with_name("launch.py"), *arguments],
                 cwd=os.environ["COMFYUI_ROOT"],
                 env=environment,
                 stdout=log,

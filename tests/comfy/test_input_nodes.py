@@ -31,8 +31,8 @@ def test_a_full_frame_is_kept_whole(graph, server):
     assert mask.sum() == pytest.approx(466 * 350, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["empty_alpha.png", "blank.png", "truncated.png"])
-def test_an_empty_or_truncated_picture_is_refused(graph, server, name):
+@pytest.mark.parametrize("name", ["empty_alpha.png", "blank.png"])
+def test_an_empty_picture_is_refused(graph, server, name):
     write, cause = BAD_PICTURES[name]
     write(server.input / name)
     with pytest.raises(Failed, match=f"is {cause}|has {cause}"):

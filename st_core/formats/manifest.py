@@ -7,8 +7,8 @@ from typing import Any
 
 from ..errors import SceneError
 from ..geometry.part import Part
-from ..geometry.scene import Dropped, Scene
-from ..geometry.supports import find_supports
+from ..physics.supports import find_supports
+from ..scene import Dropped, Scene
 from ..version import VERSION
 
 FORMAT_VERSION = 1

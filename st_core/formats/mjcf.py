@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
-from ..geometry.convex import GROUND_CONCAVITY, PROP_CONCAVITY, convex_pieces
 from ..geometry.part import Part
-from ..geometry.scene import Scene
+from ..physics.convex import GROUND_CONCAVITY, PROP_CONCAVITY, convex_pieces
+from ..scene import Scene
 from .meshes import obj_geometry
 from .naming import ascii_identifiers, distinct
 

@@ -2,10 +2,10 @@
 
 import csv
 
-from ..errors import SceneError
-from ..settings import Editing
-from .part import Part
+from .errors import SceneError
+from .geometry.part import Part
 from .scene import Scene
+from .settings import Editing
 
 
 def split_names(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from trimesh.visual.material import PBRMaterial
 from ..errors import SceneError
 from ..geometry.meshes import part_from_mesh
 from ..geometry.part import Colour, Part, has_image, linear_colour, part_colour
-from ..geometry.scene import Scene
+from ..scene import Scene
 from .manifest import GENERATOR, scene_from_record, scene_record
 
 EXTRAS = "scenetransporter"

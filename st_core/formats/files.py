@@ -7,10 +7,10 @@ from pathlib import Path
 from PIL import Image
 
 from ..errors import SceneError
-from ..geometry.convex import require_coacd
 from ..geometry.part import Part
 from ..geometry.rendering import render
-from ..geometry.scene import Scene
+from ..physics.convex import require_coacd
+from ..scene import Scene
 from ..settings import Exporting
 from .atomic import check_free, publish, staging_folder
 from .glb import to_glb

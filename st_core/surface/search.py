@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import SceneError
+from ..geometry.arrays import Floats, Ints
 from ..limits import MAX_SURFACE_CELLS
-from .arrays import Floats, Ints
 from .lattice import Sampler, SparseLattice
 
 # The field is a truncated distance: a value this large says nothing about what is near.

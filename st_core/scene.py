@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import SceneError
-from ..settings import Exporting, Placing, Replacing, Simplifying
-from .arrays import Floats, Ints
-from .part import Part, bottom_centre
+from .errors import SceneError
+from .geometry.arrays import Floats, Ints
+from .geometry.part import Part, bottom_centre
+from .settings import Exporting, Placing, Replacing, Simplifying
 
 if TYPE_CHECKING:
     import trimesh
@@ -131,7 +131,7 @@ class Scene:
 
     def merge(self, *keys: PartKey, name: str | None = None) -> "Scene":
         """One solid from several, in the place and by default under the name of the first in the scene's order."""
-        from .solids import union
+        from .geometry.solids import union
 
         chosen = {self.part(key) for key in keys}
         members = [part for part in self.parts if part in chosen]
@@ -142,7 +142,7 @@ class Scene:
 
     def with_mesh(self, key: PartKey, mesh: "trimesh.Trimesh", placement: str = Replacing.placement) -> "Scene":
         """Puts a changed or textured mesh in a part's place."""
-        from .meshes import part_from_mesh
+        from .geometry.meshes import part_from_mesh
 
         old = self.part(key)
         new = part_from_mesh(mesh, old.name).changed(source_volume=old.source_volume, colour=old.colour)
@@ -166,25 +166,25 @@ class Scene:
 
     def separated(self) -> "Scene":
         """With overlaps cut away, so that no two solids interpenetrate."""
-        from .separation import separate
+        from .geometry.separation import separate
 
         return separate(self)
 
     def simplified(self, faces: int = Simplifying.faces, min_faces: int = Simplifying.min_faces) -> "Scene":
         """With at most `faces` faces in all, and every part still closed."""
-        from .simplification import simplify
+        from .geometry.simplification import simplify
 
         settings = Simplifying(faces, min_faces)
         return simplify(self, settings).noting(simplifying=settings.values())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Writes the whole scene in the format that the suffix names. Never overwrites."""
-        from ..export.files import save_scene
+        from .formats.files import save_scene
 
         return save_scene(self, Path(path))
 
     def export(self, folder: str | os.PathLike[str], formats: Sequence[str] | None = None) -> Path:
         """Writes a new folder with scene.glb, manifest.json and `formats`: by default a preview and part GLBs."""
-        from ..export.files import export_scene
+        from .formats.files import export_scene
 
         return export_scene(self, [Path(folder)], Exporting.of(formats))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import optional_module
-from ..geometry.convex import is_convex
 from ..geometry.part import Part, linear_colour
-from ..geometry.scene import Scene
+from ..physics.convex import is_convex
+from ..scene import Scene
 from .glb import ROUGHNESS
 from .naming import ascii_identifiers
 

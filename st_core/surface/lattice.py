@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..errors import SceneError, is_out_of_memory
-from .arrays import Flags, Floats, Ints
+from ..geometry.arrays import Flags, Floats, Ints
 
 # points [P, 3] in [-1, 1] -> values [P], positive inside
 Field = Callable[[Tensor], Tensor]

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import ConvexHull, QhullError
 
 from ..errors import optional_module
-from .arrays import Floats
-from .meshes import welded
-from .part import Part
-from .simplification import decimate
+from ..geometry.arrays import Floats
+from ..geometry.meshes import welded
+from ..geometry.part import Part
+from ..geometry.simplification import decimate
 
 # A part is as good as convex if its surface is nowhere deeper inside its hull than this share of its size.
 PROP_CONCAVITY = 0.04

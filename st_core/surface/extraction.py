@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import SceneError
+from ..geometry.arrays import Flags, Floats, Ints
+from ..geometry.part import Part, part_colour
+from ..geometry.shells import label_shells, split_by_label
+from ..scene import Dropped, Scene
 from ..settings import RESOLUTION, Decoding
-from .arrays import Flags, Floats, Ints
 from .cubes import Surface, march
 from .lattice import Field, Sampler
-from .part import Part, part_colour
-from .scene import Dropped, Scene
 from .search import Crossings, coarse_ticks, find_crossings
-from .shells import label_shells, split_by_label
 
 SEARCH_RESOLUTION = {"exact": 96, "fast": 64}
 CHUNK = 32768  # enough points to fill a GPU

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from .arrays import Flags, Floats, Ints, ragged_range
+from ..geometry.arrays import Flags, Floats, Ints, ragged_range
 from .search import Crossings
 
 # Vertices keep this share of an edge from its ends, so that welding by position never joins two.

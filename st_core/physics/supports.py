@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .arrays import face_normals
-from .raster import cast_rays
-from .scene import Scene
+from ..geometry.arrays import face_normals
+from ..geometry.raster import cast_rays
+from ..scene import Scene
 
 GRID = 512
 # As a share of the scene's size. Generated parts rarely touch exactly.

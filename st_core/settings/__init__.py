@@ -1,0 +1,30 @@
+"""Every setting's default, range and explanation, written once for Python, the nodes and the command line."""
+
+from .analysis import Measuring, Probing
+from .generation import ADDED_RESIDUAL, RESOLUTION, Decoding, Encoding, Gating, Sampling, Stages, Transport
+from .pictures import EdgeDetection, Framing
+from .scenes import Editing, Exporting, Placing, Rendering, Replacing, Simplifying
+from .spec import Settings, Spec
+
+__all__ = [
+    "ADDED_RESIDUAL",
+    "RESOLUTION",
+    "Decoding",
+    "EdgeDetection",
+    "Editing",
+    "Encoding",
+    "Exporting",
+    "Framing",
+    "Gating",
+    "Measuring",
+    "Placing",
+    "Probing",
+    "Rendering",
+    "Replacing",
+    "Sampling",
+    "Settings",
+    "Simplifying",
+    "Spec",
+    "Stages",
+    "Transport",
+]

@@ -1,0 +1,1 @@
+"""From a field to its surface, and from that to parts."""
