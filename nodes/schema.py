@@ -30,8 +30,8 @@ def scene_input() -> io.Input:
     return SceneType.Input("scene", tooltip="From Decode Parts, Load Scene or an edit.")
 
 
-def scene_output(**options: Any) -> io.Output:
-    return SceneType.Output(display_name="scene", **options)
+def scene_output(tooltip: str = "Named parts, for an edit or for Save Scene.", **options: Any) -> io.Output:
+    return SceneType.Output(display_name="scene", tooltip=tooltip, **options)
 
 
 def widgets(group: type[Settings], *names: str, hidden: bool = False) -> list[io.Input]:
