@@ -14,6 +14,7 @@ from test_simulators import load_mjcf
 import st_core as st
 from st_core.formats import files
 from st_core.geometry.meshes import closed
+from st_core.settings import Exporting
 
 PER_PART = ["glb", "obj", "ply", "stl"]
 AWKWARD_NAMES = ['../../<b>"é" & 椅子</b>', "world", "CON", "con\\"]
@@ -235,3 +236,12 @@ def test_an_absent_package_is_named(tmp_path, monkeypatch, module, package, name
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(st.SceneError, match=f"pip install {package}"):
         scene_of(ring=trimesh.creation.torus(1, 0.3)).save(tmp_path / name)
+
+
+def test_metadata_goes_into_the_whole_glb_alone_and_no_further(tmp_path):
+    metadata = {"prompt": '{"1": "a private word"}'}
+    folder = files.export_scene(yard(), [tmp_path / "scene"], Exporting(), metadata=metadata)
+    assert glb_tree(folder / "scene.glb")["asset"]["extras"] == metadata
+    st.load_scene(folder / "scene.glb").export(tmp_path / "again")
+    holders = [path for path in tmp_path.rglob("*.*") if b"a private word" in path.read_bytes()]
+    assert holders == [folder / "scene.glb"]

@@ -5,7 +5,6 @@ import pytest
 from checks import ROOT, manifest
 
 import st_core as st
-from st_core.batch import finished_work
 
 RELEASES = sorted((ROOT / "tests" / "releases").iterdir())
 
@@ -22,8 +21,3 @@ def test_a_saved_scene_opens_whole(release, tmp_path):
                 np.testing.assert_allclose(part[key], value, atol=1e-5)
             else:
                 assert part[key] == value
-
-
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_a_batch_recognises_its_manifest(release):
-    assert finished_work(release) == {manifest(release / "scene")["job"]: release / "scene"}

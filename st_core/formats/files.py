@@ -1,6 +1,6 @@
 """Choosing formats, and laying a scene's files out."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -64,15 +64,23 @@ def save_scene(scene: Scene, path: Path) -> Path:
         return publish(folder / path.name, [path])
 
 
-def export_scene(scene: Scene, candidates: Iterable[Path], formats: Exporting, key: str | None = None) -> Path:
+def export_scene(
+    scene: Scene,
+    candidates: Iterable[Path],
+    formats: Exporting,
+    key: str | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> Path:
     """Writes the scene's folder under the first free name of `candidates`, which share a parent.
 
     `key` identifies the work in the manifest, so that a batch can tell that it is done.
+    `metadata` goes into scene.glb's `asset.extras`, and nowhere else.
     """
     candidates = iter(candidates)
     first = next(candidates)
     with staging_folder(first.parent, key) as folder:
-        files = {"glb": WHOLE_GLB} | {name: file for name, file in WHOLE.items() if getattr(formats, name)}
+        (folder / WHOLE_GLB).write_bytes(to_glb(scene, metadata))
+        files = {name: file for name, file in WHOLE.items() if getattr(formats, name)}
         for file in files.values():
             _write(scene, folder / file)
         part_files = {}
@@ -81,7 +89,7 @@ def export_scene(scene: Scene, candidates: Iterable[Path], formats: Exporting, k
             alone = Scene((part.at_origin(),))
             for file in part_files[part.name].values():
                 _write(alone, folder / file)
-        (folder / MANIFEST).write_bytes(to_manifest(scene, files, part_files, key))
+        (folder / MANIFEST).write_bytes(to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key))
         return publish(folder, chain([first], candidates))
 
 

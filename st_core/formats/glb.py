@@ -1,5 +1,6 @@
 """Binary glTF: a named node and a material for each part, with the scene's record in the extras."""
 
+from collections.abc import Mapping
 from io import BytesIO
 from pathlib import Path
 from typing import Any, cast
@@ -19,7 +20,7 @@ EXTRAS = "scenetransporter"
 ROUGHNESS = 0.8
 
 
-def to_glb(scene: Scene) -> bytes:
+def to_glb(scene: Scene, metadata: Mapping[str, str] | None = None) -> bytes:
     exported = trimesh.Scene()
     for index, part in enumerate(scene.parts):
         mesh: Any = part.mesh
@@ -32,6 +33,8 @@ def to_glb(scene: Scene) -> bytes:
 
     def describe(tree: dict[str, Any]) -> None:
         tree["asset"]["generator"] = GENERATOR
+        if metadata:
+            tree["asset"]["extras"] = dict(metadata)
         tree["nodes"] = [
             {"name": part.name, "mesh": index, "translation": part.pivot.tolist()}
             for index, part in enumerate(scene.parts)
