@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from PIL import Image
 from user_files import cut_out, full_frame
 
 import st_core as st
@@ -114,3 +115,41 @@ def test_edges_lie_on_the_outline_and_nowhere_else(detector):
     assert edges[50, 27:33].max() > 0.9
     assert edges.max() <= 1
     assert edges[elsewhere].max() < 1e-3
+
+
+@pytest.mark.parametrize("speck", [1, 2])
+def test_an_opaque_speck_does_not_move_the_crop_but_a_small_object_does(speck):
+    pixels = np.zeros((512, 512, 4), np.uint8)
+    pixels[250:400, 250:400] = (200, 60, 60, 255)
+    clean = st.prepare_image(pixels).frame
+    pixels[5 : 5 + speck, 5 : 5 + speck] = 255
+    assert st.prepare_image(pixels).frame == clean
+    pixels[20:26, 30:36] = 255
+    assert st.prepare_image(pixels).frame.left == 30
+
+
+def test_a_transparent_level_of_16_bit_grey_is_cut_out(tmp_path):
+    grey = np.full((64, 80), 40000, np.uint16)
+    grey[:, :20], grey[:, 70:] = 7, 8  # alike once they are 8 bits
+    Image.fromarray(grey).save(tmp_path / "grey.png", transparency=7)
+    frame = st.prepare_image(tmp_path / "grey.png").frame
+    assert (frame.left, frame.right) == (20, 80)
+
+
+def test_erasing_takes_the_mask_from_the_keyed_out_scene():
+    pixels, stroke = np.full((300, 400, 3), 230, np.uint8), np.zeros((300, 400), np.float32)
+    pixels[100:200, 100:250], pixels[60:200, 320:330], stroke[40:220, 300:350] = (150, 80, 40), (30, 30, 30), 1
+    picture = st.prepare_image(pixels, stroke, Framing(mask_marks="erased"))
+    assert [picture.frame.left, picture.frame.right] == pytest.approx([100, 250], abs=2)
+    assert picture.reading == "A plain backdrop is keyed out. What the mask marks is erased."
+    assert picture.original[[150, 150, 10], [150, 325, 10], 3].tolist() == [255, 0, 0]
+    assert st.prepare_image(pixels, stroke).frame.left == 300
+
+
+def test_a_cut_outs_own_transparency_is_not_paint():
+    picture, transparent = st.prepare_image(cut_out()), 1 - torch.from_numpy(cut_out()[..., 3] / 255).float()
+    assert picture.align(transparent).max() < 1e-3
+    stroke = torch.zeros_like(transparent)
+    stroke[190:210, 246:266] = 1
+    assert picture.align(stroke).sum() > 400
+    torch.testing.assert_close(picture.align(transparent.maximum(stroke)), picture.align(stroke), atol=1e-3, rtol=0)

@@ -19,6 +19,8 @@ SIZE = 518
 FILL = 0.9
 # Alpha below this does not count towards the bounding box: editors leave such pixels behind.
 FAINT = 16
+# Nor do islands of this many pixels, or of this share of the foreground.
+SPECK_PIXELS, SPECK_SHARE = 4, 1e-4
 ASPECT_TOLERANCE = 0.03
 
 Pixels = Tensor | NDArray[Any]
@@ -67,6 +69,15 @@ class Picture:
     pixels: Tensor  # float32 [518, 518, 3] in [0, 1], on white
     mask: Tensor  # float32 [518, 518], 1 on the foreground
     frame: Frame
+    original: NDArray[np.uint8]  # RGBA [H, W, 4] at its own size; the alpha is the foreground that was used
+    reading: str  # how the foreground was found, in words for the user
+
+    def align(self, original_map: Tensor) -> Tensor:
+        """As `Frame.align`. A map that holds most of the background is a cut-out's mask, so only the rest counts."""
+        background = 1 - torch.from_numpy(_resize(self.original[..., 3], *original_map.shape)) / 255
+        if (original_map * background).sum() > background.sum() / 2:
+            original_map = (original_map - background).clamp(min=0)
+        return self.frame.align(original_map)
 
 
 def _is_placeholder(mask: Pixels) -> bool:
@@ -89,26 +100,37 @@ def prepare_image(source: PictureSource, mask: Pixels | None = None, framing: Fr
     pixels = read_picture(source) if isinstance(source, str | os.PathLike) else _as_bytes(source, "The picture")
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
         raise SceneError(f"{name} has shape {list(pixels.shape)}; expected [height, width, 3 or 4].")
-    alpha = _foreground(pixels, mask, framing)
+    alpha, reading = _foreground(pixels, mask, framing)
     frame = _frame_around(alpha, name)
     rgb, alpha_3 = frame.crop(pixels[..., :3]), cv2.merge([frame.crop(alpha)] * 3)
     # Compositing before scaling keeps the colour that hides under transparent pixels out of the edges.
     on_white = cv2.bitwise_not(cv2.multiply(cv2.bitwise_not(rgb), alpha_3, scale=1 / 255))
     square, coverage = frame.place(on_white, 255.0), frame.place(frame.crop(alpha), 0.0)
-    return Picture(torch.from_numpy(square / 255), torch.from_numpy(coverage / 255), frame)
+    original = np.dstack([pixels[..., :3], alpha])
+    return Picture(torch.from_numpy(square / 255), torch.from_numpy(coverage / 255), frame, original, reading)
 
 
-def _foreground(pixels: NDArray[np.uint8], mask: Pixels | None, framing: Framing) -> NDArray[np.uint8]:
-    height, width = pixels.shape[:2]
-    if (
-        mask is not None
-        and (given := _alpha_from_mask(_as_bytes(mask, "The mask"), height, width, framing)) is not None
-    ):
-        return given
+def _foreground(pixels: NDArray[np.uint8], mask: Pixels | None, framing: Framing) -> tuple[NDArray[np.uint8], str]:
+    """The alpha [H, W], and how it was found."""
+    marked = None if mask is None else _fitted_mask(_as_bytes(mask, "The mask"), *pixels.shape[:2])
+    if marked is None:
+        return _own_foreground(pixels, framing)
+    if framing.mask_marks == "erased":
+        alpha, reading = _own_foreground(pixels, framing)
+        return np.minimum(alpha, 255 - marked), f"{reading} What the mask marks is erased."
+    if framing.mask_marks == "background" or (framing.mask_marks == "auto" and _marks_background(marked)):
+        alpha, reading = 255 - marked, "The mask marks the background; the rest is kept."
+    else:
+        alpha, reading = marked, "The mask marks the subject; only that is kept."
+    return (alpha, reading) if _cuts_something_out(alpha) else _own_foreground(pixels, framing)
+
+
+def _own_foreground(pixels: NDArray[np.uint8], framing: Framing) -> tuple[NDArray[np.uint8], str]:
     if pixels.shape[2] == 4 and _cuts_something_out(pixels[..., 3]):
-        return np.ascontiguousarray(pixels[..., 3])
-    keyed = key_out_backdrop(pixels[..., :3]) if framing.backdrop == "remove" else None
-    return np.full((height, width), 255, np.uint8) if keyed is None else keyed
+        return np.ascontiguousarray(pixels[..., 3]), "The picture's alpha cuts the subject out."
+    if framing.backdrop == "remove" and (keyed := key_out_backdrop(pixels[..., :3])) is not None:
+        return keyed, "A plain backdrop is keyed out."
+    return np.full(pixels.shape[:2], 255, np.uint8), "The whole frame is kept."
 
 
 def _cuts_something_out(alpha: NDArray[np.uint8]) -> bool:
@@ -116,8 +138,8 @@ def _cuts_something_out(alpha: NDArray[np.uint8]) -> bool:
     return bool(np.count_nonzero(alpha[1:-1, 1:-1] < 128) > 1e-4 * alpha.size)
 
 
-def _alpha_from_mask(mask: NDArray[np.uint8], height: int, width: int, framing: Framing) -> NDArray[np.uint8] | None:
-    """None where the mask says nothing, as Load Image's does for an opaque picture."""
+def _fitted_mask(mask: NDArray[np.uint8], height: int, width: int) -> NDArray[np.uint8] | None:
+    """At the picture's size. None where it says nothing, as Load Image's does for an opaque picture."""
     if mask.ndim != 2:
         raise SceneError(f"The mask has shape {list(mask.shape)}; expected [height, width].")
     if _is_placeholder(mask):
@@ -126,9 +148,7 @@ def _alpha_from_mask(mask: NDArray[np.uint8], height: int, width: int, framing: 
         raise SceneError(
             f"The mask is {mask.shape[1]} x {mask.shape[0]}, which is not the shape of the {width} x {height} picture."
         )
-    marks_background = framing.mask_marks == "background" or (framing.mask_marks == "auto" and _marks_background(mask))
-    alpha = 255 - mask if marks_background else mask
-    return np.asarray(_resize(alpha, height, width), np.uint8) if _cuts_something_out(alpha) else None
+    return np.asarray(_resize(mask, height, width), np.uint8)
 
 
 def _marks_background(mask: NDArray[np.uint8]) -> bool:
@@ -139,10 +159,14 @@ def _marks_background(mask: NDArray[np.uint8]) -> bool:
 
 
 def _frame_around(alpha: NDArray[np.uint8], name: object) -> Frame:
-    left, top, width, height = cv2.boundingRect((alpha >= FAINT).view(np.uint8))
-    if width == 0:
+    islands = cv2.connectedComponentsWithStats((alpha >= FAINT).view(np.uint8))[2][1:]
+    areas = islands[:, cv2.CC_STAT_AREA]
+    speck = 1 + max(SPECK_PIXELS, SPECK_SHARE * areas.sum())
+    left, top, width, height, _ = islands[areas >= min(speck, areas.max(initial=0))].T
+    if not len(left):
         raise SceneError(f"{name} has no foreground: its mask or alpha is empty, or it is all backdrop.")
-    return Frame(alpha.shape[0], alpha.shape[1], top, top + height, left, left + width)
+    box = top.min(), (top + height).max(), left.min(), (left + width).max()
+    return Frame(alpha.shape[0], alpha.shape[1], *map(int, box))
 
 
 def _as_bytes(pixels: Pixels, name: str) -> NDArray[np.uint8]:

@@ -25,7 +25,9 @@ def read_picture(path: str | os.PathLike[str]) -> NDArray[np.uint8]:
             check_picture_size(image.height, image.width, path)
             ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # Pillow clips 16-bit grey to white instead of scaling it
-                return np.asarray(Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)).convert("RGBA"))
+                levels = np.asarray(image)
+                alpha = 255 * (levels != image.info.get("transparency", -1))
+                return np.dstack([*[levels >> 8] * 3, alpha]).astype(np.uint8)
             return np.asarray(image.convert("RGBA"))
     except Image.UnidentifiedImageError as error:
         raise SceneError(f"{path} is not a picture in a format that can be read. Save it as PNG or JPEG.") from error

@@ -11,7 +11,9 @@ class Framing(Settings):
         "auto",
         "foreground",
         "background",
-        help="What white means in the mask. auto goes by where the mask comes from, or else by its border.",
+        "erased",
+        help="What white means in the mask. erased takes it away from what the picture would be with no mask. "
+        "auto goes by where the mask comes from, or else by its border.",
     )
     backdrop: str = choice("remove", "keep", help="With no mask or alpha: key a plain backdrop out, or keep the frame.")
 
