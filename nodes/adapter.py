@@ -82,9 +82,11 @@ class DiffusionModel(nn.Module):
 
 
 class PartPacker(comfy.model_base.BaseModel):
-    def __init__(self, model_config: SceneModelConfig, config: DiTConfig, device: torch.device) -> None:
+    def __init__(
+        self, model_config: SceneModelConfig, config: DiTConfig, weights: dict[str, str], device: torch.device
+    ) -> None:
         super().__init__(model_config, comfy.model_base.ModelType.FLOW, device, unet_model=DiffusionModel)
-        self.dit_config = config
+        self.dit_config, self.weights = config, weights
 
     def extra_conds(self, cross_attn: Tensor, noise: Tensor, **_: Any) -> dict[str, Any]:
         check_latent(noise)
@@ -105,24 +107,24 @@ def dit_config(model: ModelPatcher) -> DiTConfig:
     return model.model.dit_config
 
 
-def _reload_model(path: Path, disable_dynamic: bool = False) -> ModelPatcher:
+def _reload_model(path: Path, weights: dict[str, str], disable_dynamic: bool = False) -> ModelPatcher:
     """How ComfyUI makes a copy for another device."""
-    return load_model(read_dit(path), disable_dynamic)
+    return load_model(read_dit(path), weights, disable_dynamic)
 
 
-def load_model(checkpoint: Checkpoint[DiT], disable_dynamic: bool = False) -> ModelPatcher:
+def load_model(checkpoint: Checkpoint[DiT], weights: dict[str, str], disable_dynamic: bool = False) -> ModelPatcher:
     device, offload_device = memory.get_torch_device(), memory.unet_offload_device()
     parameters = sum(tensor.numel() for tensor in checkpoint.tensors.values())
     dtype = memory.unet_dtype(device, parameters, SAFE_DTYPES)
     config = SceneModelConfig({"checkpoint": checkpoint})
     config.sampling_settings = {"shift": checkpoint.config.shift, "multiplier": TIMESTEPS}
     config.set_inference_dtype(dtype, memory.unet_manual_cast(dtype, device, SAFE_DTYPES))
-    model = PartPacker(config, checkpoint.config, offload_device)
+    model = PartPacker(config, checkpoint.config, weights, offload_device)
     del config.unet_config["checkpoint"]  # or its tensors would stay in memory beside the network's
     # Looked up now, because ComfyUI rebinds the name once it has decided on dynamic VRAM.
     patcher_class = ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
     patcher = patcher_class(model, load_device=device, offload_device=offload_device)
-    patcher.cached_patcher_init = (_reload_model, (checkpoint.path,))
+    patcher.cached_patcher_init = (_reload_model, (checkpoint.path, weights))
     return patcher
 
 
@@ -133,13 +135,21 @@ class Managed:
     patcher: ModelPatcher
     dtype: torch.dtype
     flow: DiTConfig  # of the model that it was loaded with
+    weights: dict[str, str]  # the manifest's record of all three networks
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint[Any], flow: DiTConfig, device: torch.device, offload: torch.device) -> "Managed":
+    def of(
+        cls,
+        checkpoint: Checkpoint[Any],
+        flow: DiTConfig,
+        weights: dict[str, str],
+        device: torch.device,
+        offload: torch.device,
+    ) -> "Managed":
         dtype = torch.bfloat16 if memory.should_use_bf16(device) else torch.float32
         network = checkpoint.build(dtype, offload, _layers(comfy.ops.manual_cast, dtype))
         patcher = comfy.model_patcher.CoreModelPatcher(network, load_device=device, offload_device=offload)
-        return cls(patcher, dtype, flow)
+        return cls(patcher, dtype, flow, weights)
 
     def loaded(self, tokens: int) -> Any:
         """The network, with room made on its device for a forward over that many tokens."""

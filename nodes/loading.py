@@ -8,6 +8,7 @@ import folder_paths
 from comfy_api.latest import io
 
 from ..st_core import weights
+from ..st_core.digests import weights_record
 from ..st_core.errors import SceneError
 from ..st_core.partpacker.checkpoint import read_dit, read_encoder, read_vae
 from ..st_core.weights import HubFile
@@ -117,10 +118,13 @@ class LoadPartPacker(io.ComfyNode):
         flow_path, vae_path, encoder_path = _weight_files(names, download_missing)
         dit = read_dit(flow_path)
         image_encoder, decoder = read_encoder(encoder_path, for_dit=dit), read_vae(vae_path)
+        record = weights_record(flow_path, vae_path, encoder_path)
         return io.NodeOutput(
-            load_model(dit),
-            Managed.of(image_encoder, dit.config, memory.text_encoder_device(), memory.text_encoder_offload_device()),
-            Managed.of(decoder, dit.config, memory.vae_device(), memory.vae_offload_device()),
+            load_model(dit, record),
+            Managed.of(
+                image_encoder, dit.config, record, memory.text_encoder_device(), memory.text_encoder_offload_device()
+            ),
+            Managed.of(decoder, dit.config, record, memory.vae_device(), memory.vae_offload_device()),
         )
 
 
