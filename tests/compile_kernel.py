@@ -6,8 +6,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from st_core.kernels.routing import route_kernel, specialisation
 from st_core.settings import Transport
-from st_core.transport.kernel import route_kernel, specialisation
 
 for volumes, absent in ((2, {"prior": None}), (16, {})):
     constants, warps = specialisation(volumes, 37 * 37, Transport())

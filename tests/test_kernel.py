@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,14 +14,14 @@ from torch._subclasses import FakeTensorMode
 import st_core as st
 from st_core.commands.doctor import check_kernel
 from st_core.devices import streamed_encoder
+from st_core.kernels.switch import Switch
 from st_core.partpacker.checkpoint import Checkpoint
 from st_core.partpacker.dinov2 import Encoder, EncoderConfig
 from st_core.partpacker.dit import DiT, DiTConfig
 from st_core.partpacker.vae import Decoder, DecoderConfig
 from st_core.settings import Transport
 from st_core.transport import routing
-from st_core.transport.kernel import route_in_triton
-from st_core.transport.routing import Router, Terms, route_in_torch
+from st_core.transport.routing import Terms, route_in_kernel, route_in_torch
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
@@ -42,7 +43,7 @@ def problem(batch, volumes, side, edges=True, steered=False):
 
 def assert_twins_agree(similarities, terms, settings):
     for ours, twins in zip(
-        route_in_triton(similarities, terms, settings), route_in_torch(similarities, terms, settings), strict=True
+        route_in_kernel(similarities, terms, settings), route_in_torch(similarities, terms, settings), strict=True
     ):
         assert relative_error(ours, twins) <= 1e-5
 
@@ -86,12 +87,28 @@ class OnCuda(torch.Tensor):
 
 
 def test_the_twin_takes_over_with_one_log_line(monkeypatch, caplog):
-    monkeypatch.setitem(sys.modules, "st_core.transport.kernel", None)  # as if Triton were absent
-    (similarities, terms), route = problem(1, 2, 6), Router()
+    monkeypatch.setitem(sys.modules, "st_core.kernels.routing", None)  # as if Triton were absent
+    (similarities, terms), route = problem(1, 2, 6), replace(routing.route, kernel=route_in_kernel)
     with caplog.at_level(logging.WARNING):
         results = [route(similarities.as_subclass(OnCuda), terms, Transport()) for _ in range(3)]
     assert len(caplog.records) == 1
     assert torch.equal(results[-1].gates, route_in_torch(similarities, terms, Transport()).gates)
+
+
+def test_a_kernel_fails_alone_and_not_for_lack_of_memory():
+    def failing(error):
+        def kernel(_):
+            raise error
+
+        return kernel
+
+    kernels = (failing(ImportError()), failing(torch.OutOfMemoryError("CUDA out of memory")), lambda _: "kernel")
+    broken, starved, sound = (Switch("it", kernel, lambda _: "twin") for kernel in kernels)
+    on_cuda = torch.zeros(1).as_subclass(OnCuda)
+    assert (broken(on_cuda), sound(on_cuda), sound(torch.zeros(1))) == ("twin", "kernel", "twin")
+    for _ in range(2):
+        with pytest.raises(torch.OutOfMemoryError):
+            starved(on_cuda)
 
 
 @pytest.mark.gpu

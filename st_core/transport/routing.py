@@ -1,19 +1,15 @@
-"""From similarities to a plan and gates: the plain-torch twin of the CUDA kernel, and the choice between them."""
+"""From similarities to a plan and gates, in plain torch or in its CUDA kernel."""
 
-import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..errors import is_out_of_memory
+from ..kernels.switch import Switch
 from ..settings import Transport
-from .cost import contrast_cost, smooth
+from .cost import CONTRAST_EPSILON, contrast_cost, smooth
 from .sinkhorn import sinkhorn
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,29 +52,10 @@ def route_in_torch(similarities: Tensor, terms: Terms, settings: Transport) -> R
 
 
 def route_in_kernel(similarities: Tensor, terms: Terms, settings: Transport) -> Routing:
-    """Triton is imported here, on first use, because it may be absent."""
-    from .kernel import route_in_triton
+    from ..kernels.routing import route_in_triton
 
-    return route_in_triton(similarities, terms, settings)
-
-
-class Router:
-    """Uses the kernel on CUDA for as long as it can be built, and the twin otherwise."""
-
-    def __init__(self) -> None:
-        self.kernel: Callable[[Tensor, Terms, Transport], Routing] | None = route_in_kernel
-
-    def __call__(self, similarities: Tensor, terms: Terms, settings: Transport) -> Routing:
-        if similarities.is_cuda and self.kernel is not None:
-            try:
-                return self.kernel(similarities, terms, settings)
-            except Exception as error:  # no Triton, no C compiler, too old a GPU: each fails in its own way
-                if is_out_of_memory(error):
-                    raise
-                self.kernel = None
-                cause = f"{type(error).__name__}: {error}".splitlines()[0]
-                logger.warning("SceneTransporter: the gate runs in plain torch, with the same result (%s).", cause)
-        return route_in_torch(similarities, terms, settings)
+    problem = (similarities, terms.mu, terms.nu, terms.edges, terms.prior)
+    return Routing(*route_in_triton(*problem, settings, CONTRAST_EPSILON))
 
 
-route = Router()
+route = Switch("the gate", route_in_kernel, route_in_torch)

@@ -1,4 +1,4 @@
-"""`routing.route_in_torch` as one Triton launch: a program per picture keeps the whole problem in registers."""
+"""`transport.routing.route_in_torch` as one Triton launch: a program keeps one picture's problem in registers."""
 
 from contextlib import nullcontext
 from math import isqrt
@@ -10,10 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..settings import Transport
-from .cost import CONTRAST_EPSILON
-from .routing import Routing, Terms
 
-_CONTRAST_EPSILON = tl.constexpr(CONTRAST_EPSILON)
 # Stands for log 0. Being finite, it cancels where infinity would give NaN.
 _NEVER = tl.constexpr(-1e30)
 
@@ -38,6 +35,7 @@ def route_kernel(
     epsilon: tl.float32,
     strength: tl.float32,
     floor: tl.float32,
+    contrast_epsilon: tl.float32,
     iterations: tl.int32,
     N: tl.constexpr,
     SIDE: tl.constexpr,
@@ -76,7 +74,7 @@ def route_kernel(
     spread = tl.sqrt(tl.sum(deviation * deviation, 0, keep_dims=True) / N)
     if SOFT:
         spread += tl.sum(spread * mass, 1, keep_dims=True)
-    cost = (1 - tl.clamp(deviation / (spread + _CONTRAST_EPSILON), -1.0, 1.0)) / 2
+    cost = (1 - tl.clamp(deviation / (spread + contrast_epsilon), -1.0, 1.0)) / 2
     if prior is not None:
         cost += tl.load(prior + cell, valid, 0.0)
 
@@ -115,18 +113,27 @@ def specialisation(volumes: int, patches: int, settings: Transport) -> tuple[dic
     return constants, min(16, max(1, block_n * block_l // 512))
 
 
-def route_in_triton(similarities: Tensor, terms: Terms, settings: Transport) -> Routing:
+def route_in_triton(
+    similarities: Tensor,  # [B, N, L]
+    mu: Tensor,  # [B, N]
+    nu: Tensor,  # [B, L]
+    edges: Tensor | None,  # [B, L]
+    prior: Tensor | None,  # [B, N, L]
+    settings: Transport,
+    contrast_epsilon: float,
+) -> tuple[Tensor, Tensor]:
+    """The plan [B, N, L] and the gates [B, N, 1 + L]."""
     batch, volumes, patches = similarities.shape
     similarities = similarities.contiguous()
-    routing = Routing(torch.empty_like(similarities), similarities.new_empty(batch, volumes, 1 + patches))
+    plan, gates = torch.empty_like(similarities), similarities.new_empty(batch, volumes, 1 + patches)
     numbers = (settings.edge_weight, settings.edge_sensitivity, settings.epsilon, settings.strength, settings.floor)
     constants, warps = specialisation(volumes, patches, settings)
     # Triton launches on the current device, which need not be the tensors'.
     with torch.cuda.device(similarities.device) if similarities.is_cuda else nullcontext():
         route_kernel[(batch,)](
-            *(similarities, terms.mu, terms.nu, terms.edges, terms.prior, *routing),
-            *(*map(float, numbers), settings.iterations),
+            *(similarities, mu, nu, edges, prior, plan, gates),
+            *(*numbers, contrast_epsilon, settings.iterations),
             **constants,
             num_warps=warps,
         )
-    return routing
+    return plan, gates
