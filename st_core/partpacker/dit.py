@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -60,6 +59,14 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 AttentionGate = Callable[[Tensor, Tensor, Tensor, Attend, Site], Tensor]
 
 
+class Modulation(NamedTuple):
+    """What the timestep does to one sublayer. Each is [B or 1, 1, W]."""
+
+    shift: Tensor
+    scale: Tensor
+    gain: Tensor
+
+
 def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     """`LN(x) (1 + scale) + shift` for x [B, T, W] and shift, scale [B or 1, 1, W]."""
     if len(shift) == 1:
@@ -102,21 +109,19 @@ class Block(nn.Module):
         self.ff = FeedForward(config.width, layers)
         self.adaln_linear = layers.linear(config.width, 6 * config.width)
 
-    def forward(
-        self,
-        states: list[Tensor],
-        time: Tensor,
-        contexts: Sequence[Tensor],
-        attention: Attention,
-        attends: Sequence[Attend],
-    ) -> list[Tensor]:
-        """One state [B, 2K, W] out per context. A single state in is shared up to the cross-attention."""
-        shift, scale, gain, ff_shift, ff_scale, ff_gain = self.adaln_linear(time)[:, None].chunk(6, dim=-1)
-        states = [torch.addcmul(h, gain, self.attn1(modulate(h, shift, scale), attention)) for h in states]
-        if len(states) == 1:
-            states = states * len(contexts)
-        states = [h + self.attn2(h, c, attend) for h, c, attend in zip(states, contexts, attends, strict=True)]
-        return [torch.addcmul(h, ff_gain, self.ff(modulate(h, ff_shift, ff_scale))) for h in states]
+    def modulation(self, time: Tensor) -> tuple[Modulation, Modulation]:
+        """The self-attention's and the feed-forward's, for time [B or 1, W]."""
+        chunks = self.adaln_linear(time)[:, None].chunk(6, dim=-1)
+        return Modulation(*chunks[:3]), Modulation(*chunks[3:])
+
+    def attend_to_self(self, h: Tensor, by: Modulation, attention: Attention) -> Tensor:
+        return torch.addcmul(h, by.gain, self.attn1(modulate(h, by.shift, by.scale), attention))
+
+    def attend_to_picture(self, h: Tensor, context: Tensor, attend: Attend) -> Tensor:
+        return h + self.attn2(h, context, attend)
+
+    def feed_forward(self, h: Tensor, by: Modulation) -> Tensor:
+        return torch.addcmul(h, by.gain, self.ff(modulate(h, by.shift, by.scale)))
 
 
 class DiT(nn.Module):
@@ -154,20 +159,38 @@ class DiT(nn.Module):
             self.check_context(context)
         if sigma is None and gate is not None:
             sigma = float(timestep[0]) / TIMESTEPS
-        attend = partial(_attend, attention, self.config.heads)
-        has_picture = [context.flatten(1).any(dim=1) for context in contexts]
 
-        h = self.proj_in(x)
-        h[:, x.shape[1] // 2 :] += self.part_embed.to(h)
-        time = F.silu(self.timestep_embed(timestep, h.dtype))
-        states = [h]
-        for index, block in enumerate(self.layers):
-            attends: list[Attend] = [attend] * len(contexts)
-            if gate is not None and sigma is not None:
-                sites = (Site(index, self.config.depth, sigma, flags) for flags in has_picture)
-                attends = [partial(_attend_gated, gate, attend, site) for site in sites]
-            states = block(states, time, contexts, attention, attends)
-        return [self.proj_out(normalise(h)) for h in states]
+        start = self.proj_in(x)
+        start[:, x.shape[1] // 2 :] += self.part_embed.to(start)
+        time = F.silu(self.timestep_embed(timestep, start.dtype))
+        blocks = cast(Sequence[Block], self.layers)
+        modulations = [block.modulation(time) for block in blocks]
+        # No context has been seen yet, so the first self-attention serves them all.
+        start = blocks[0].attend_to_self(start, modulations[0][0], attention)
+
+        def velocity(context: Tensor) -> Tensor:
+            h, attend_in = start, self._cross_attention(context, gate, attention, sigma)
+            for index, (block, (for_self, for_feed)) in enumerate(zip(blocks, modulations, strict=True)):
+                if index > 0:
+                    h = block.attend_to_self(h, for_self, attention)
+                h = block.attend_to_picture(h, context, attend_in(index))
+                h = block.feed_forward(h, for_feed)
+            return self.proj_out(normalise(h))
+
+        return [velocity(context) for context in contexts]
+
+    def _cross_attention(
+        self, context: Tensor, gate: AttentionGate | None, attention: Attention, sigma: float | None
+    ) -> Callable[[int], Attend]:
+        """How each layer attends to the context."""
+
+        def plain(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            return attention(q, k, v, self.config.heads)
+
+        if gate is None or sigma is None:
+            return lambda _layer: plain
+        has_picture = context.flatten(1).any(dim=1)
+        return lambda layer: lambda q, k, v: gate(q, k, v, plain, Site(layer, self.config.depth, sigma, has_picture))
 
     def check_context(self, context: Tensor) -> None:
         if context.shape[-1] != self.config.context_width:
@@ -175,11 +198,3 @@ class DiT(nn.Module):
                 f"The picture was encoded {context.shape[-1]} channels wide, but this flow model expects "
                 f"{self.config.context_width}. Use the image encoder that belongs to it."
             )
-
-
-def _attend(attention: Attention, heads: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return attention(q, k, v, heads)
-
-
-def _attend_gated(gate: AttentionGate, attend: Attend, site: Site, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return gate(q, k, v, attend, site)
