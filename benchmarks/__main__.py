@@ -115,7 +115,7 @@ def time_ours(run: Run, pipeline: st.Pipeline, preset: str) -> tuple[Stopwatch, 
         with watch.stage("sample"):
             latent = run.x[0] if steps == 0 else pipeline.sample(conditioning, recipe)
         with watch.stage("latent to field values"), patch.object(pipeline.decoder, "field", field):
-            scene = pipeline.finish(latent, recipe)
+            scene = pipeline.scene_from_latent(latent, recipe)
         with watch.stage("separate"):
             scene = scene.separated()
         with watch.stage("write GLB"):
@@ -125,7 +125,7 @@ def time_ours(run: Run, pipeline: st.Pipeline, preset: str) -> tuple[Stopwatch, 
             watch.stage("field values to parts"),
             patch.object(pipeline.decoder, "field", partial(replay, iter(tapes))),
         ):
-            pipeline.finish(latent, recipe)
+            pipeline.scene_from_latent(latent, recipe)
         watch["latent to field values"] -= watch["field values to parts"]
         return watch
 

@@ -78,10 +78,10 @@ def main() -> None:
         for name, rival in RIVALS.items():
             with patch("st_core.pipeline.sample", partial(rival_sample, rival)):
                 latents[name] = pipeline.sample(conditioning, recipe)
-        exact = pipeline.finish(exact_latent, recipe)
-        results = {name: pipeline.finish(latent, recipe) for name, latent in latents.items()}
-        results["fast decoding"] = pipeline.finish(exact_latent, fast)
-        results["the fast preset: both"] = pipeline.finish(latents[PLAIN], fast)
+        exact = pipeline.scene_from_latent(exact_latent, recipe)
+        results = {name: pipeline.scene_from_latent(latent, recipe) for name, latent in latents.items()}
+        results["fast decoding"] = pipeline.scene_from_latent(exact_latent, fast)
+        results["the fast preset: both"] = pipeline.scene_from_latent(latents[PLAIN], fast)
         for name, scene in results.items():
             overlap = st.overlap(scene)["iou_max"] - st.overlap(exact)["iou_max"]
             figures[name].append((1000 * surface_distance(scene, exact), len(scene.parts) == len(exact.parts), overlap))

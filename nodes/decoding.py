@@ -1,18 +1,19 @@
 """From a latent to scenes."""
 
-from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
 
 from .. import st_core as st
+from ..st_core.record import Record
 from ..st_core.settings import Decoding
 from .adapter import Managed, check_latent, comfy_attention
 from .progress import progress_bar
-from .provenance import Provenance, settings_upstream
-from .schema import DecoderType, report, scene_output, schema, settings_from, widgets
+from .provenance import RECORDS, Provenance, with_weights
+from .schema import DecoderType, checked, report, scene_output, schema, settings_from, widgets
 
 
+@checked(Decoding)
 class DecodeParts(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -25,8 +26,10 @@ class DecodeParts(io.ComfyNode):
                 io.Latent.Input("latent", tooltip="From any sampler, or from Clustering Probe."),
                 *widgets(Decoding, "preset", "resolution", "split", "min_size"),
             ],
-            outputs=[scene_output(is_output_list=True)],
-            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
+            outputs=[
+                scene_output("One for each picture. Its parts may overlap until Separate Parts.", is_output_list=True)
+            ],
+            has_intermediate_output=True,
         )
 
     @classmethod
@@ -36,7 +39,6 @@ class DecodeParts(io.ComfyNode):
 
         settings, made = settings_from(Decoding, decoding), Provenance.of(latent)
         check_latent(made.samples)
-        record = settings_upstream(cls.hidden.prompt, cls.hidden.unique_id) | made.settings
         network, update = decoder.loaded(CHUNK), progress_bar()
         scenes: list[st.Scene] = []
 
@@ -47,7 +49,8 @@ class DecodeParts(io.ComfyNode):
             tokens = sample.T.to(decoder.patcher.load_device, decoder.dtype)
             groups = None if made.groups is None else made.groups[index]
             scene = decode_scene(network, tokens, settings, groups, comfy_attention(), progress)
-            scenes.append(replace(scene, settings={**record, "batch_index": index, **scene.settings}))
+            record = with_weights(RECORDS.about(sample) or Record(), "vae", decoder.weights)
+            scenes.append(scene.noting(**record.values(), **made.settings))
         return io.NodeOutput(scenes, ui=report(*(scene.summary() for scene in scenes)))
 
 

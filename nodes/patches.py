@@ -14,6 +14,7 @@ from ..st_core.transport.gate import Gate
 from ..st_core.transport.terms import calibrate_edges
 from .adapter import GATE, dit_config
 from .pictures import as_maps, map_input
+from .provenance import DETECTIONS, EDGE_DETECTIONS, recorded
 from .schema import schema, widgets
 
 RESIDUAL = "scenetransporter_residual"
@@ -26,12 +27,13 @@ def gate_of(model: ModelPatcher) -> Gate | None:
 
 
 def with_gate(model: ModelPatcher, gate: Gate | None, residual: float | None = None) -> ModelPatcher:
-    patched = model.clone()
+    patched = recorded(model.clone())
     options = patched.model_options["transformer_options"]
     if residual is not None:
         options[RESIDUAL] = residual
     if gate is not None:
-        options[GATE] = replace(gate, residual=options.get(RESIDUAL, Gating.residual))
+        settings = replace(gate.settings, residual=options.get(RESIDUAL, Gating.residual))
+        options[GATE] = replace(gate, settings=settings)
     return patched
 
 
@@ -58,16 +60,19 @@ class OTGating(io.ComfyNode):
                 *widgets(Gating, "paint_strength", "floor", "iterations", "layers_from", "layers_to", hidden=True),
                 *widgets(Gating, "sigma_max", "sigma_min", "anneal", "contrast", "weighting", hidden=True),
             ],
-            outputs=[io.Model.Output()],
+            outputs=[io.Model.Output(tooltip="The gated model, for any sampler.")],
         )
 
     @classmethod
     def execute(cls, model: ModelPatcher, **inputs: Any) -> io.NodeOutput:
         side = dit_config(model).patches_a_side
         inputs = {name: as_maps(value) if isinstance(value, Tensor) else value for name, value in inputs.items()}
-        if inputs.get("edges") is not None:
-            inputs["edges"] = calibrate_edges(inputs["edges"], side)
-        return io.NodeOutput(with_gate(model, Gate(**inputs)))
+        detections = []
+        if (edges := inputs.get("edges")) is not None:
+            inputs["edges"], detections = calibrate_edges(edges, side), [EDGE_DETECTIONS.about(own) for own in edges]
+        patched = with_gate(model, Gate(**inputs))
+        patched.model_options["transformer_options"][DETECTIONS] = detections
+        return io.NodeOutput(patched)
 
 
 class ResidualCrossAttention(io.ComfyNode):
@@ -80,7 +85,7 @@ class ResidualCrossAttention(io.ComfyNode):
             "Residual Cross-Attention",
             f"Mixes some ungated attention back in, which recovers tiny, crowded objects. {NO_EFFECT}",
             inputs=[io.Model.Input("model", tooltip=f"Before or after OT Gating. {NO_EFFECT}"), share],
-            outputs=[io.Model.Output()],
+            outputs=[io.Model.Output(tooltip="For OT Gating, or for a sampler if it is gated already.")],
         )
 
     @classmethod

@@ -21,8 +21,8 @@ from ..st_core.transport.gate import Solved
 from .adapter import Managed, check_latent, comfy_attention, dit_config
 from .patches import gate_of, with_gate
 from .progress import progress_bar
-from .provenance import KEY, Provenance
-from .schema import EncoderType, TraceType, schema, settings_from, widgets
+from .provenance import FRAMINGS, KEY, PRESET, Encoded
+from .schema import EncoderType, TraceType, checked, schema, settings_from, widgets
 
 if TYPE_CHECKING:
     from ..st_core.transport.trace import Trace
@@ -31,6 +31,7 @@ PICTURES = "scenetransporter_pictures"  # the key in a conditioning
 PREVIEW_INTERVAL = 0.5  # seconds
 
 
+@checked(Encoding)
 class EncodeImage(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -44,9 +45,9 @@ class EncodeImage(io.ComfyNode):
                 *widgets(Encoding, "tokens", hidden=True),
             ],
             outputs=[
-                io.Conditioning.Output(display_name="positive"),
-                io.Conditioning.Output(display_name="negative"),
-                io.Latent.Output(),
+                io.Conditioning.Output(display_name="positive", tooltip="The pictures, as the model sees them."),
+                io.Conditioning.Output(display_name="negative", tooltip="No picture: what cfg guides away from."),
+                io.Latent.Output(tooltip="Empty, with one item for each picture."),
             ],
         )
 
@@ -66,8 +67,11 @@ class EncodeImage(io.ComfyNode):
             contexts.append(network(pixels.to(device), size, encoder.dtype, comfy_attention()))
             update(len(contexts), count)
         context = torch.cat(contexts).to(memory.intermediate_device())
-        latent = {"samples": context.new_zeros(count, CHANNELS, 2 * tokens)}
-        return io.NodeOutput([[context, {PICTURES: image}]], [[torch.zeros_like(context[:, :1]), {}]], latent)
+        # In float32, because stock samplers make their noise in the latent's type.
+        latent = {"samples": context.new_zeros(count, CHANNELS, 2 * tokens, dtype=torch.float32)}
+        encoded = Encoded(context, [FRAMINGS.about(pixels) for pixels in image], encoder.weights)
+        positive, negative = [context, {PICTURES: image, KEY: encoded}], [torch.zeros_like(context[:, :1]), {}]
+        return io.NodeOutput([positive], [negative], latent)
 
 
 class _Watcher:
@@ -76,9 +80,14 @@ class _Watcher:
     def __init__(self, pictures: Tensor | None, trace: "Trace | None") -> None:
         self.pictures, self.trace = pictures, trace
         self.plan: Tensor | None = None
+        self.seen: set[tuple[float, int]] = set()
         self.shown_at = 0.0
 
     def __call__(self, solved: Solved) -> None:
+        place = (solved.site.sigma, solved.site.layer)
+        if place in self.seen:  # a further conditioning of the same step
+            return
+        self.seen.add(place)
         self.plan = solved.routing.plan
         if self.trace is not None:
             self.trace(solved)
@@ -92,6 +101,7 @@ class _Watcher:
         return Image.fromarray(assignment_picture(self.plan[0], None if self.pictures is None else self.pictures[0]))
 
 
+@checked(Sampling)
 class SceneSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -109,7 +119,10 @@ class SceneSampler(io.ComfyNode):
                     "record_trace", default=False, tooltip="Record the gate's work for Routing Inspector."
                 ),
             ],
-            outputs=[io.Latent.Output(), TraceType.Output(display_name="trace")],
+            outputs=[
+                io.Latent.Output(tooltip="For Decode Parts or Clustering Probe."),
+                TraceType.Output(display_name="trace", tooltip="For Routing Inspector, with record_trace on."),
+            ],
         )
 
     @classmethod
@@ -130,8 +143,10 @@ class SceneSampler(io.ComfyNode):
         empty = torch.zeros_like(latent["samples"], dtype=torch.float32)
         watcher = _Watcher(positive[0][1].get(PICTURES), st.Trace(config.heads) if record_trace else None)
         update = progress_bar(watcher.preview)
+        watched = with_gate(model, gate and replace(gate, observer=watcher))
+        watched.model_options["transformer_options"][PRESET] = settings.preset
         samples = comfy.sample.sample_custom(
-            with_gate(model, gate and replace(gate, observer=watcher)),
+            watched,
             comfy.sample.prepare_noise(empty, settings.seed, latent.get("batch_index")),
             settings.cfg,
             comfy.samplers.ksampler("euler"),
@@ -142,10 +157,7 @@ class SceneSampler(io.ComfyNode):
             callback=lambda step, _denoised, _x, steps: update(step + 1, steps),
             seed=settings.seed,
         )
-        used = {"sampling": settings.values(), "encoding": {"tokens": empty.shape[-1] // 2}}
-        if gate is not None:
-            used["gating"] = gate.values()
-        return io.NodeOutput({"samples": samples, KEY: Provenance(samples, used)}, (watcher.trace, watcher.pictures))
+        return io.NodeOutput({"samples": samples}, (watcher.trace, watcher.pictures))
 
 
 NODES = [EncodeImage, SceneSampler]

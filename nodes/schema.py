@@ -1,10 +1,12 @@
 """Our socket types, and widgets made from the library's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import Parameter, Signature
 from typing import Any, TypeVar
 
 from comfy_api.latest import io
 
+from ..st_core.errors import SceneError
 from ..st_core.settings import Settings, Spec
 
 EncoderType = io.Custom("SCENETRANSPORTER_ENCODER")
@@ -14,6 +16,7 @@ SceneType = io.Custom("SCENETRANSPORTER_SCENE")
 TraceType = io.Custom("SCENETRANSPORTER_TRACE")
 
 Group = TypeVar("Group", bound=Settings)
+Node = TypeVar("Node", bound=type[io.ComfyNode])
 
 
 def schema(name: str, title: str, description: str, *, category: str = "", **fields: Any) -> io.Schema:
@@ -65,6 +68,32 @@ def settings_from(group: type[Group], values: Mapping[str, Any]) -> Group:
     return group(
         **{name: None if specs[name].default is None and value == 0 else value for name, value in values.items()}
     )
+
+
+def checked(group: type[Settings]) -> Callable[[Node], Node]:
+    """Has a node refuse, before anything runs, what lies between 0 (unset) and a setting's lowest value.
+
+    ComfyUI leaves the whole range check to us for the inputs that the function names, so it names only those.
+    """
+    specs = {name: spec for name, spec in group.specs().items() if spec.default is None}
+    names = [name for name, spec in specs.items() if spec.low > (1 if spec.kind is int else 0)]
+
+    def validate_inputs(cls: type, **values: Any) -> bool | str:
+        try:
+            for name, value in values.items():
+                specs[name].check(name, value or None)  # a linked input is None until the graph runs
+        except SceneError as error:
+            return f"{error} 0 means automatic."
+        return True
+
+    parameters = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in ("cls", *names)]
+    validate_inputs.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+
+    def decorate(node: Node) -> Node:
+        node.validate_inputs = classmethod(validate_inputs)
+        return node
+
+    return decorate
 
 
 def report(*lines: str) -> dict[str, list[str]]:

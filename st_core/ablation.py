@@ -13,15 +13,14 @@ import torch
 from scipy import stats
 
 from .analysis.metrics import objects_iou, overlap, white_point_cloud
-from .batch import work_key
 from .errors import SceneError
-from .formats.atomic import write_new
+from .formats.atomic import staging_folder
 from .formats.glb import load_scene
 from .formats.points import save_point_cloud
-from .image.framing import prepare_image
 from .partpacker.checkpoint import placement
 from .pipeline import Pipeline
 from .recipe import Recipe
+from .resuming import Keys
 from .settings import ADDED_RESIDUAL
 
 # Rows a to e are the paper's; its starred ones all equal a.3. Rows f are ours.
@@ -63,22 +62,39 @@ class Ablation:
     def __init__(self, pipeline: Pipeline, recipe: Recipe, out: Path, clouds: bool = False) -> None:
         self.pipeline, self.recipe, self.out, self.clouds = pipeline, recipe, out, clouds
         self.device = placement(pipeline.dit)[0]
-        self._conditioning = lru_cache(maxsize=1)(
-            lambda path: pipeline.encode(prepare_image(path, None, recipe.framing))
-        )
+        self._conditioning = lru_cache(maxsize=1)(lambda path: pipeline.condition(path, None, recipe.framing))
+        self.keys = Keys.for_weights(pipeline.weights["digest"], pipeline.files)
 
     def result(self, picture: Path, seed: int, row: str) -> Result:
         """A GLB with the picture's stem, beside it, is taken for the true scene."""
         recipe = self.recipe.changed(**ROWS[row], seed=seed, separate=False)
         truth = next(filter(Path.exists, [picture.with_suffix(".glb")]), None)
-        key = work_key([picture, truth], [self.pipeline.record(recipe), row, self.clouds, self.device.type])
-        path = self.out / row / f"{picture.stem}_seed{seed}_{key}.json"
-        if not path.exists():
-            result = {"row": row, "picture": str(picture), "seed": seed, **self._measure(picture, recipe, truth, path)}
-            write_new(path, json.dumps(result).encode())
-        return dict(json.loads(path.read_bytes())) | {"picture": str(picture)}
+        filled_in = self.pipeline.filled_in(recipe)
+        keys = self.keys.of([picture, truth], [recipe], filled_in, row, self.clouds, self.device.type)
+        paths = [self.out / row / f"{picture.stem}_seed{seed}_{key}.json" for key in keys]
+        if stored := next(filter(None, map(self._stored, paths)), None):
+            return stored | {"picture": str(picture)}
+        with staging_folder(self.out / row, keys[0]) as folder:
+            path = folder / paths[0].name
+            figures = self._measure(picture, recipe, truth, path.with_suffix(".npy"))
+            result = {"row": row, "picture": str(picture), "seed": seed, **figures}
+            path.write_text(json.dumps(result))
+            # The figures go last. What they replace is damaged, or another process's run of the same work.
+            for file in (*folder.glob("*.npy"), path):
+                file.replace(self.out / row / file.name)
+        return result
 
-    def _measure(self, picture: Path, recipe: Recipe, truth: Path | None, path: Path) -> Result:
+    def _stored(self, path: Path) -> Result | None:
+        """An earlier run's result, if all of it is there."""
+        try:
+            result = dict(json.loads(path.read_bytes()))
+            if self.clouds and "error" not in result:
+                np.load(path.with_suffix(".npy"))
+        except (OSError, ValueError, EOFError):
+            return None
+        return result
+
+    def _measure(self, picture: Path, recipe: Recipe, truth: Path | None, cloud: Path) -> Result:
         try:
             conditioning = self._conditioning(picture)
             if self.device.type == "cuda":
@@ -90,8 +106,8 @@ class Ablation:
         figures = {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes(self.device)}
         if truth is not None:
             figures["truth_iou"] = objects_iou(scene, load_scene(truth))
-        if self.clouds and not path.with_suffix(".npy").exists():
-            save_point_cloud(white_point_cloud(scene), path.with_suffix(".npy"))
+        if self.clouds:
+            save_point_cloud(white_point_cloud(scene), cloud)
         return {**figures, **overlap(scene), "parts": len(scene.parts)}
 
 

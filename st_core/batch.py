@@ -1,25 +1,20 @@
 """Many pictures and seeds, resumably: a scene's folder appears whole, and its manifest says which work it is."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .errors import SceneError
-from .formats.atomic import STAGING
 from .formats.files import export_scene
-from .formats.manifest import MANIFEST, WHOLE_GLB
 from .formats.naming import numbered
-from .image.framing import prepare_image
 from .image.reading import read_mask
 from .pipeline import Conditioning, Pipeline, StageProgress
 from .recipe import Finishing, Recipe
+from .resuming import Keys, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
 
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
@@ -50,24 +45,8 @@ def find_pictures(paths: Sequence[Path]) -> list[Path]:
         found = sorted(p for p in inside if p.suffix.lower() in PICTURE_SUFFIXES and not p.name.startswith("."))
         pictures += found or [path]
     if not any(picture.is_file() for picture in pictures):
-        _check_is_file(pictures[0])
+        check_is_file(pictures[0])
     return list({picture.resolve(): picture for picture in pictures}.values())
-
-
-def _check_is_file(path: Path) -> None:
-    if not path.is_file():
-        raise SceneError(f"{path} holds no pictures." if path.is_dir() else f"{path} does not exist.")
-
-
-def _identity(file: Path) -> tuple[str, str]:
-    _check_is_file(file)
-    return str(file.resolve()), hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def work_key(files: Iterable[Path | None], settings: Any) -> str:
-    """Changes with any setting, and with the place or the contents of any input file."""
-    inputs = [file and _identity(file) for file in files]
-    return hashlib.sha256(json.dumps([inputs, settings], sort_keys=True).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True)
@@ -91,40 +70,47 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
     return [Job(p, seed, f"{p.stem}_seed{seed}" if len(seeds) > 1 else p.stem) for p in pictures for seed in seeds]
 
 
+class _DoneMeanwhileError(Exception):
+    """Another process published the same work, in the folder given, while this one was at it."""
+
+
 class Batch:
     def __init__(self, pipeline: Pipeline, recipe: Recipe, finishing: Finishing, masks: Masks, out: Path) -> None:
         self.pipeline, self.recipe, self.finishing, self.masks, self.out = pipeline, recipe, finishing, masks, out
-        self.finished = finished_work(out)
+        self.keys, self.stored = Keys.for_weights(pipeline.weights["digest"], pipeline.files), folders_by_key(out)
         self._conditioning = lru_cache(maxsize=1)(self._encode)  # a picture's seeds come one after another
 
     def run(self, job: Job, progress: StageProgress | None = None) -> tuple[Path, Scene | None]:
-        """The scene's folder, and the scene unless an earlier run had finished it."""
-        recipe = self.recipe.changed(seed=job.seed)
-        finishing = [step and step.values() for step in vars(self.finishing).values()]
-        key = work_key([job.picture, *vars(self.masks).values()], [self.pipeline.record(recipe), finishing])
-        if key in self.finished:
-            return self.finished[key], None
+        """The scene's folder, and the scene unless another run has finished it."""
+        recipe, files = self.recipe.changed(seed=job.seed), [job.picture, *vars(self.masks).values()]
+        finishing = list(counted(self.finishing).values())
+        keys = self.keys.of(files, [recipe, self.finishing], self.pipeline.filled_in(recipe), finishing)
+        stored = [folder for key in keys for folder in self.stored.get(key, ())]
+        for folder in (*stored, *takewhile(Path.exists, self._folders(job))):
+            if is_done(folder, keys):
+                return folder, None
+
+        def free_folders() -> Iterator[Path]:
+            for folder in self._folders(job):
+                yield folder
+                if is_done(folder, keys):  # reached only if that name was taken
+                    raise _DoneMeanwhileError(folder)
+
         scene = self.pipeline.scene(self._conditioning(job.picture), recipe, progress).noting(picture=job.picture.name)
         scene = self.finishing.applied(scene)
-        return export_scene(scene, (self.out / name for name in numbered(job.name)), self.finishing.formats, key), scene
+        try:
+            return export_scene(scene, free_folders(), self.finishing.formats, keys[0]), scene
+        except _DoneMeanwhileError as done:
+            return done.args[0], None
+
+    def _folders(self, job: Job) -> Iterator[Path]:
+        return (self.out / name for name in numbered(job.name))
 
     def _encode(self, path: Path) -> Conditioning:
         foreground = None if self.masks.foreground is None else read_mask(self.masks.foreground)
-        conditioning = self.pipeline.encode(prepare_image(path, foreground, self.recipe.framing))
+        conditioning = self.pipeline.condition(path, foreground, self.recipe.framing)
 
         def aligned(paint: Path | None) -> Tensor | None:
             return None if paint is None else conditioning.picture.frame.align(torch.tensor(read_mask(paint)) / 255)
 
         return replace(conditioning, paint_a=aligned(self.masks.paint_a), paint_b=aligned(self.masks.paint_b))
-
-
-def finished_work(out: Path) -> dict[str, Path]:
-    finished = {}
-    for manifest in out.glob(f"*/{MANIFEST}"):
-        try:
-            key = json.loads(manifest.read_bytes())["job"]
-        except (ValueError, KeyError, TypeError):  # not ours, so not finished work
-            continue
-        if manifest.with_name(WHOLE_GLB).exists() and not manifest.parent.name.startswith(STAGING):
-            finished[key] = manifest.parent
-    return finished

@@ -1,6 +1,5 @@
 """The whole way from a picture to a scene, outside ComfyUI."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from .decoding import decode_scene
 from .devices import pick_device, pick_dtype, streamed_encoder
+from .digests import weights_record
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
@@ -19,8 +19,10 @@ from .partpacker.dinov2 import Encoder
 from .partpacker.dit import DiT
 from .partpacker.vae import Decoder
 from .recipe import Recipe
-from .sampling import draw_noise, filled_in, sample
+from .record import Gated, Record, Sampled
+from .sampling import draw_noise, filled_in, sample, sigmas
 from .scene import Scene
+from .settings import Framing
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
@@ -37,6 +39,7 @@ class Conditioning:
     context: Tensor  # [1, 1 + L, C]
     paint_a: Tensor | None = None  # [518, 518]
     paint_b: Tensor | None = None
+    framing: Framing | None = None  # how the picture was prepared, if that is known
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Pipeline:
     dit: DiT
     decoder: Decoder
     weights: dict[str, str]  # each network's file name, and a digest of all three
+    files: dict[str, Path]  # where each came from
 
     @classmethod
     def load(
@@ -60,10 +64,8 @@ class Pipeline:
         flow, vae = read_dit(flow_file), read_vae(vae_file)
         encoder = read_encoder(encoder_file(model, flow.config.context_width), for_dit=flow)
         paths = {"flow": flow.path, "vae": vae.path, "encoder": encoder.path}
-        weights = {role: path.name for role, path in paths.items()} | {"digest": _digest(*paths.values())}
-        return cls(
-            streamed_encoder(encoder, dtype, device), flow.build(dtype, device), vae.build(dtype, device), weights
-        )
+        networks = streamed_encoder(encoder, dtype, device), flow.build(dtype, device), vae.build(dtype, device)
+        return cls(*networks, weights_record(**paths), paths)
 
     def generate(
         self,
@@ -75,7 +77,11 @@ class Pipeline:
     ) -> Scene:
         """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ..."""
         recipe = Recipe.of(**settings)
-        return self.scene(self.encode(prepare_image(picture, mask, recipe.framing)), recipe, progress)
+        return self.scene(self.condition(picture, mask, recipe.framing), recipe, progress)
+
+    def condition(self, source: PictureSource, mask: Pixels | None, framing: Framing) -> Conditioning:
+        """Prepares a picture, and encodes it."""
+        return replace(self.encode(prepare_image(source, mask, framing)), framing=framing)
 
     @torch.no_grad()
     def encode(self, picture: Picture) -> Conditioning:
@@ -91,12 +97,12 @@ class Pipeline:
     ) -> Tensor:
         """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work."""
         noise = draw_noise(recipe.sampling.seed, 1, self._tokens(recipe))
-        gate = self._gate(conditioning, recipe, observer) if recipe.stages.gate else None
+        gate = self._gate(conditioning, recipe, observer)
         options = {name: value for name, value in recipe.sampling.values().items() if name != "seed"}
         report = progress and partial(progress, "sampling")
         return sample(self.dit, conditioning.context, noise, gate=gate, progress=report, **options)[0]
 
-    def finish(
+    def scene_from_latent(
         self,
         latent: Tensor,
         recipe: Recipe = Recipe(),
@@ -108,41 +114,48 @@ class Pipeline:
         scene = decode_scene(
             self.decoder, latent.to(*placement(self.decoder)), recipe.decoding, groups, progress=report
         )
-        scene = replace(scene, settings={**self.record(recipe), **scene.settings})
         return scene.separated() if recipe.stages.separate else scene
 
     def scene(
         self, conditioning: Conditioning, recipe: Recipe = Recipe(), progress: StageProgress | None = None
     ) -> Scene:
-        return self.finish(self.sample(conditioning, recipe, progress), recipe, progress)
+        scene = self.scene_from_latent(self.sample(conditioning, recipe, progress), recipe, progress)
+        return scene.noting(**self.record(conditioning, recipe).values())
 
-    def record(self, recipe: Recipe) -> dict[str, Any]:
-        """The recipe for the manifest, with what the checkpoint decided filled in."""
+    def record(self, conditioning: Conditioning, recipe: Recipe) -> Record:
+        """How `sample` makes its latent from these."""
+        config, sampling = self.dit.config, self.filled_in(recipe).sampling
+        schedule = sigmas(sampling, config)
+        return Record(
+            self.weights,
+            conditioning.framing,
+            recipe.edge_detection,
+            self._tokens(recipe),
+            Gated.of(self._gate(conditioning, recipe), config.depth, schedule),
+            Sampled(sampling.seed, len(schedule) - 1, sampling.cfg, sampling.preset),
+            batch_index=0,
+        )
+
+    def filled_in(self, recipe: Recipe) -> Recipe:
+        """With what the preset and the checkpoint decide about sampling."""
         used = replace(recipe, sampling=filled_in(recipe.sampling, self.dit.config))
-        return {"weights": self.weights, **used.changed(tokens=self._tokens(recipe)).values()}
+        return used.changed(tokens=self._tokens(recipe))
 
     def _tokens(self, recipe: Recipe) -> int:
         return recipe.encoding.tokens or self.dit.config.tokens
 
-    def _gate(self, conditioning: Conditioning, recipe: Recipe, observer: Observer | None) -> Gate:
+    def _gate(self, conditioning: Conditioning, recipe: Recipe, observer: Observer | None = None) -> Gate | None:
+        if not recipe.stages.gate:
+            return None
         picture, edges = conditioning.picture, None
         if recipe.stages.edges:
             side = self.dit.config.patches_a_side
             edges = calibrate_edges(edge_map(picture.pixels, recipe.edge_detection), side)
         return Gate(
-            **recipe.gating.values(),
+            recipe.gating,
             edges=edges,
             foreground=picture.mask if recipe.stages.foreground_only else None,
             paint_a=conditioning.paint_a,
             paint_b=conditioning.paint_b,
             observer=observer,
         )
-
-
-def _digest(*paths: Path) -> str:
-    """Of each file's size and first 8 MB: enough to tell weights apart without reading 7 GB."""
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            digest.update(str(path.stat().st_size).encode() + file.read(8 << 20))
-    return digest.hexdigest()[:16]

@@ -75,12 +75,13 @@ def sample(
     progress: Callable[[int, int], None] | None = None,
 ) -> Tensor:
     """context [B or 1, 1 + L, C] and noise [B, 2K, 64] -> the float32 latent [B, 2K, 64], on the network's device."""
-    schedule = sigmas(Sampling(preset=preset, steps=steps, cfg=cfg), dit.config)
+    settings = Sampling(preset=preset, steps=steps, cfg=cfg)
+    schedule, cfg = sigmas(settings, dit.config), settings.cfg or dit.config.cfg
     check_batch(len(context), len(noise))
     device, dtype = placement(dit)
     x, context = noise.to(device, torch.float32), context.to(device, dtype).expand(len(noise), -1, -1)
     for step, (sigma, next_sigma) in enumerate(pairwise(schedule), start=1):
-        x = x + (next_sigma - sigma) * guided_velocity(dit, x, sigma, context, cfg or dit.config.cfg, gate)
+        x = x + (next_sigma - sigma) * guided_velocity(dit, x, sigma, context, cfg, gate)
         if progress is not None:
             progress(step, len(schedule) - 1)
     return x

@@ -13,7 +13,7 @@ from st_core.transport.terms import calibrate_edges, per_patch, transport_terms
 
 
 def terms_of(gate, side=6):
-    return transport_terms(gate.maps, gate, 1, side, torch.device("cpu"))
+    return transport_terms(gate.maps, gate.settings, 1, side, torch.device("cpu"))
 
 
 @pytest.fixture
@@ -24,11 +24,11 @@ def velocity(expected, tiny_dit):
 def test_each_stage_of_the_routing(expected):
     gate = st.Gate(edges=expected["patch_edges"])
     terms, similarities = terms_of(gate), similarity(expected["route.q"][None], expected["route.k"][None, 1:], 2)
-    plan, gates = route_in_torch(similarities, terms, gate)
+    plan, gates = route_in_torch(similarities, terms, gate.settings)
     stages = {
         "similarity": similarities,
         "smoothed": smooth(similarities, terms.edges, 0.8, 8.0),
-        "cost": assignment_cost(similarities, terms, gate),
+        "cost": assignment_cost(similarities, terms, gate.settings),
         "plan": plan,
         "gate": gates,
     }
@@ -85,20 +85,20 @@ def test_each_picture_has_its_own_plan_and_the_negative_none(expected, tiny_dit)
 
 def test_the_optional_readings(expected):
     def gates(**settings):
-        return route_in_torch(expected["route.similarity"][None], terms_of(st.Gate()), st.Gate(**settings)).gates[
+        return route_in_torch(expected["route.similarity"][None], terms_of(st.Gate()), Gating(**settings)).gates[
             0, :, 1:
         ]
 
     assert gates(weighting="peak").amax(dim=1).tolist() == pytest.approx([1, 1])
     assert gates(weighting="literal").max() < 0.021
-    cost = assignment_cost(expected["route.similarity"][None], terms_of(st.Gate()), st.Gate(contrast="zscore"))
+    cost = assignment_cost(expected["route.similarity"][None], terms_of(st.Gate()), Gating(contrast="zscore"))
     signs = (expected["route.similarity"][0] < expected["route.similarity"][1]).float()
     torch.testing.assert_close(cost[0, 0], signs, atol=5e-3, rtol=0)
 
 
 def plan_for(expected, **options):
     gate = st.Gate(**options)
-    routing = route_in_torch(expected["route.similarity"][None], terms_of(gate), gate)
+    routing = route_in_torch(expected["route.similarity"][None], terms_of(gate), gate.settings)
     return routing.plan[0].reshape(2, 6, 6), routing.gates[0, :, 1:].reshape(2, 6, 6)
 
 
@@ -167,4 +167,8 @@ def test_bad_gates_are_refused(velocity, options, words):
 
 def test_a_gate_is_frozen():
     with pytest.raises(FrozenInstanceError):
-        st.Gate().strength = 1
+        st.Gate().settings = Gating()
+
+
+def test_a_gate_holds_its_settings_and_takes_single_ones_by_name():
+    assert st.Gate(Gating(strength=1), residual=0.5).settings == Gating(strength=1, residual=0.5)

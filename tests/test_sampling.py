@@ -47,6 +47,19 @@ def test_a_trace_changes_nothing_and_holds_every_gated_moment(mini):
         trace.at(3, 0)
 
 
+@pytest.mark.parametrize(("before", "steps"), [(3, 3), (5, 2), (1, 1)])
+@pytest.mark.parametrize("same_gate", [True, False])
+def test_a_reused_trace_holds_the_latest_run_alone(expected, tiny_dit, before, steps, same_gate):
+    reused, fresh, context = st.Trace(heads=16), st.Trace(heads=16), expected["context"]
+    gate = st.Gate(observer=reused, layers_from=0.25)
+    earlier = gate if same_gate else st.Gate(observer=reused, layers_to=0.25)
+    st.sample(tiny_dit, context, draw_noise(1, 1, 24), steps=before, gate=earlier)
+    for each in (gate, st.Gate(gate.settings, observer=fresh)):
+        st.sample(tiny_dit, context, draw_noise(2, 1, 24), steps=steps, gate=each)
+    assert (reused.sigmas, reused.layers) == (fresh.sigmas, fresh.layers)
+    assert all(torch.equal(reused.at(step, 0).plan, fresh.at(step, 0).plan) for step in range(steps))
+
+
 def test_a_traces_attention_is_what_the_network_used(expected, tiny_dit):
     """Attending to the rows of an identity matrix returns the attention itself."""
     seen, trace = [], st.Trace(heads=16)

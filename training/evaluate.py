@@ -60,7 +60,9 @@ def painting(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
         paint = plain.picture.frame.align(torch.from_numpy(seen == chosen))
         for label, conditioning in (("unpainted", plain), ("painted for A", replace(plain, paint_a=paint))):
             trace = Trace(pipeline.dit.config.heads)
-            scene = pipeline.finish(pipeline.sample(conditioning, recipe.changed(seed=seed), observer=trace), recipe)
+            scene = pipeline.scene_from_latent(
+                pipeline.sample(conditioning, recipe.changed(seed=seed), observer=trace), recipe
+            )
             to_a = trace.at(-1, -1).plan[0].argmax(dim=0) == 0
             patches = per_patch(paint, int(len(to_a) ** 0.5)).flatten()
             yield (

@@ -2,6 +2,7 @@
 
 import json
 from argparse import Namespace
+from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -38,10 +39,12 @@ def probe(args: Namespace) -> None:
     check_free(args.out)
     picture = prepare_image(args.picture, framing=recipe.framing)
     pipeline = Pipeline.load(args.model, args.device)
+    conditioning = replace(pipeline.encode(picture), framing=recipe.framing)
     with stage_bar() as progress:
-        latent = pipeline.sample(pipeline.encode(picture), recipe, progress)
+        latent = pipeline.sample(conditioning, recipe, progress)
         grouping = regroup(latent, settings)
-        scene = pipeline.finish(latent, recipe, progress, grouping.labels).noting(probing=settings.values())
+        scene = pipeline.scene_from_latent(latent, recipe, progress, grouping.labels)
+    scene = scene.noting(**pipeline.record(conditioning, recipe).values(), probing=settings.values())
     print(f"{grouping.report()}\n{scene.export(args.out)}: {scene.summary()}")
 
 

@@ -27,10 +27,9 @@ def _checked(name: str, spec: Spec) -> Callable[[str], Any]:
 
     def number(text: str) -> Any:
         try:
-            spec.check(name, value := spec.kind(text))
+            return spec.check(name, spec.kind(text))
         except SceneError as error:
             raise argparse.ArgumentTypeError(str(error)) from error
-        return value
 
     return number
 

@@ -1,6 +1,6 @@
 """Settings for the gate, the sampler and the decoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..errors import SceneError
 from ..limits import MAX_RESOLUTION, MAX_TOKENS
@@ -44,6 +44,17 @@ class Gating(Transport):
         for low, high in (("layers_from", "layers_to"), ("sigma_min", "sigma_max")):
             if getattr(self, low) > getattr(self, high):
                 raise SceneError(f"{low} ({getattr(self, low)}) must not be above {high} ({getattr(self, high)}).")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether gated attention comes to the same as none."""
+        return self.strength == 0 or self.residual == 1
+
+    def annealed(self, sigma: float) -> "Gating":
+        if not self.anneal:
+            return self
+        fade = 1 - self.anneal * (1 - min(sigma, 1))
+        return replace(self, edge_weight=fade * self.edge_weight, edge_sensitivity=fade * self.edge_sensitivity)
 
     def covers(self, layer: int, depth: int, sigma: float) -> bool:
         # Rounded, so that a sigma that went through float32 falls on the same side of a bound.

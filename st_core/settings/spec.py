@@ -19,19 +19,22 @@ class Spec:
     high: float = math.inf
     choices: tuple[str, ...] = ()
 
-    def check(self, name: str, value: object) -> None:
+    def check(self, name: str, value: Any) -> Any:
+        """The value as Python's own type, since it may come as NumPy's and has to go into JSON."""
         if value is None and self.default is None:
-            return
+            return None
+        plain = value.item() if getattr(value, "ndim", None) == 0 else value
         if self.choices:
-            allowed, wanted = value in self.choices, f"one of {', '.join(self.choices)}"
+            allowed, wanted = isinstance(plain, str) and plain in self.choices, f"one of {', '.join(self.choices)}"
         elif self.kind is bool:
-            allowed, wanted = isinstance(value, bool), "true or false"
+            allowed, wanted = isinstance(plain, bool), "true or false"
         else:
             number_type, noun = (Integral, "a whole number") if self.kind is int else (Real, "a number")
-            allowed = isinstance(value, number_type) and self.low <= value <= self.high  # type: ignore[operator]
+            allowed = isinstance(plain, number_type) and self.low <= plain <= self.high  # type: ignore[operator]
             wanted = f"{noun} from {self.low} to {self.high}"
         if not allowed:
             raise SceneError(f"{name} must be {wanted}, not {value!r}.")
+        return self.kind(plain)
 
 
 def _field(spec: Spec) -> Any:
@@ -56,7 +59,7 @@ def switch(default: bool, help: str) -> Any:
 class Settings:
     def __post_init__(self) -> None:
         for name, spec in self.specs().items():
-            spec.check(name, getattr(self, name))
+            object.__setattr__(self, name, spec.check(name, getattr(self, name)))
 
     @classmethod
     def specs(cls) -> dict[str, Spec]:

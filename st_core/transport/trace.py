@@ -7,7 +7,7 @@ from einops import rearrange
 from torch import Tensor
 
 from ..errors import SceneError
-from .gate import Solved
+from .gate import Gate, Solved
 from .routing import assignment_cost
 from .sinkhorn import residuals
 from .terms import VOLUMES
@@ -35,19 +35,26 @@ class Moment:
 
 @dataclass
 class Trace:
-    """A gate's observer. It only reads, so the result is the same with it as without."""
+    """A gate's observer, which holds its latest run. It only reads, so the result is the same with it as without."""
 
     heads: int
     moments: dict[float, dict[int, Moment]] = field(default_factory=dict)  # by sigma, then by layer
+    _gate: Gate | None = field(default=None, init=False, repr=False)
+    _reached: tuple[float, int] = field(default=(0, 0), init=False, repr=False)
 
     def __call__(self, solved: Solved) -> None:
-        layers = self.moments.setdefault(solved.site.sigma, {})
-        if solved.site.layer not in layers and solved.site.has_picture.any():
-            terms, settings = solved.terms, solved.settings
-            cost = assignment_cost(solved.similarities, terms, settings)
-            tensors = (solved.routing.plan, self._attention(solved), cost, terms.mu, terms.nu)
-            plan, attention, cost, mu, nu = (tensor.cpu() for tensor in tensors)
-            layers[solved.site.layer] = Moment(plan, attention, cost, mu, nu, settings.epsilon, settings.iterations)
+        site, terms, settings = solved.site, solved.terms, solved.settings
+        if not site.has_picture.any():
+            return
+        place = (-site.sigma, site.layer)  # within one run, this only grows
+        if solved.gate is not self._gate or place <= self._reached:
+            self.moments = {}
+        self._gate, self._reached = solved.gate, place
+        cost = assignment_cost(solved.similarities, terms, settings)
+        tensors = (solved.routing.plan, self._attention(solved), cost, terms.mu, terms.nu)
+        plan, attention, cost, mu, nu = (tensor.cpu() for tensor in tensors)
+        moment = Moment(plan, attention, cost, mu, nu, settings.epsilon, settings.iterations)
+        self.moments.setdefault(site.sigma, {})[site.layer] = moment
 
     def _attention(self, solved: Solved) -> Tensor:
         q = rearrange(solved.q, "b (n k) (h d) -> b n h k d", n=VOLUMES, h=self.heads)
@@ -58,7 +65,7 @@ class Trace:
 
     @property
     def sigmas(self) -> list[float]:
-        return sorted((sigma for sigma, layers in self.moments.items() if layers), reverse=True)
+        return sorted(self.moments, reverse=True)
 
     @property
     def layers(self) -> list[int]:

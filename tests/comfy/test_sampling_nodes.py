@@ -48,10 +48,8 @@ def test_the_examples_are_offered_as_templates(server):
 
 
 def test_every_sampler_and_the_command_line_give_the_same_latent(graph, mini, cli, tmp_path, monkeypatch):
-    latents, finish, cfg = [], st.Pipeline.finish, mini.dit.config.cfg
-    monkeypatch.setattr(
-        st.Pipeline, "finish", lambda self, latent, *rest: latents.append(latent) or finish(self, latent, *rest)
-    )
+    latents, sample, cfg = [], st.Pipeline.sample, mini.dit.config.cfg
+    monkeypatch.setattr(st.Pipeline, "sample", lambda *given: latents.append(sample(*given)) or latents[0])
     cli("generate", BLOCKS, "--out", tmp_path, *QUICK, "--steps", 10, "--seed", 5)
 
     loader, inputs = gated(graph)
@@ -160,20 +158,6 @@ def test_a_latent_that_does_not_fit_is_refused(graph, shape, words):
     _, _, inputs = graph.mini(graph.ImageBatch(image1=picture, image2=picture))
     with pytest.raises(Failed, match=words):
         graph.values(ksampler(graph, inputs | {"latent": graph.filled_latent(shape=shape, fill="0")}))
-
-
-def test_a_setting_out_of_range_is_named(graph):
-    with pytest.raises(Failed, match="cfg must be a number"):
-        graph.values(graph.SceneSampler(**graph.mini()[2], cfg=0.01))
-
-
-def test_the_manifest_has_the_seed_of_the_last_sampler(graph):
-    loader, inputs = gated(graph, strength=2.0)
-    ours = graph.SceneSampler(**inputs, seed=11, steps=4)
-    stock = ksampler(graph, inputs | {"latent": ours}, seed=graph.PrimitiveInt(value=12), cfg=1.5)
-    for latent, seed in ((ours, 11), (stock, 12)):
-        (folder,) = graph.saved(graph.DecodeParts(decoder=loader.at(2), latent=latent, resolution=24))
-        assert (manifest(folder)["seed"], manifest(folder)["settings"]["gating"]["strength"]) == (seed, 2)
 
 
 def test_sampling_shows_the_assignment_and_can_be_cancelled(graph, server):

@@ -47,6 +47,7 @@ def analytic(volumes, seconds_a_chunk):
     if seconds_a_chunk:
         network.field = lambda *_: lambda points: time.sleep(seconds_a_chunk) or shapes.nothing(points)
     decoder = SimpleNamespace(patcher=SimpleNamespace(load_device="cpu"), dtype=torch.float32, loaded=lambda _: network)
+    decoder.weights = {}
     return decoder, {"samples": latents}
 
 
