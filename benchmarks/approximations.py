@@ -54,8 +54,8 @@ def rival_sample(
 
 def surface_distance(scene: st.Scene, exact: st.Scene) -> float:
     """The mean distance between samples of the two surfaces, less what sampling alone gives."""
-    dense, exact_dense = (KDTree(surface_points(each, 100_000, seed=1)) for each in (scene, exact))
-    few, exact_few = surface_points(scene, 3000), surface_points(exact, 3000)
+    dense, exact_dense = (KDTree(surface_points(each.parts, 100_000, seed=1)) for each in (scene, exact))
+    few, exact_few = surface_points(scene.parts, 3000), surface_points(exact.parts, 3000)
     there, back, floor = exact_dense.query(few)[0], dense.query(exact_few)[0], exact_dense.query(exact_few)[0]
     return float((there.mean() + back.mean()) / 2 - floor.mean())
 

@@ -15,7 +15,8 @@ import st_core as st
 from st_core.analysis.metrics import measure_overlap
 from st_core.formats.files import WRITERS
 from st_core.formats.manifest import to_manifest
-from st_core.geometry.part import Part, part_colour
+from st_core.geometry.colours import part_colour
+from st_core.geometry.part import Part
 from st_core.geometry.solids import solid_arrays
 from st_core.settings import Rendering
 
@@ -54,7 +55,7 @@ def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
         "replace a part": lambda scene: scene.with_mesh(0, scene.parts[0].mesh),
         "place": st.Scene.placed,
         "render": lambda scene: st.render(scene, Rendering(explode=0.5)),
-        "manifest": lambda scene: to_manifest(scene, {}, {part.name: {} for part in scene.parts}, None),
+        "manifest": lambda scene: to_manifest(scene, {}, {part.name: {} for part in scene.parts}, None, {}),
         "overlap": lambda scene: measure_overlap(scene.parts),
         "parts as meshes": lambda scene: [part.mesh for part in scene.parts],
         "whole GLB": lambda scene: WRITERS[".glb"](scene, folder / "scene.glb"),

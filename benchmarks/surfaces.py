@@ -13,8 +13,8 @@ import torch
 from scipy.spatial import KDTree
 
 from st_core.ablation import peak_megabytes
+from st_core.decoding import extract_scene
 from st_core.geometry.shells import label_shells
-from st_core.surface.extraction import extract_scene
 
 from .fields import Field, scenes
 from .measure import Tape, hardware, print_table, timed

@@ -8,12 +8,14 @@ from comfy_api.latest import Types, io
 from ..st_core.errors import SceneError
 from ..st_core.settings import Replacing
 from .editing import PARTS_HELP
-from .schema import scene_input, scene_output, schema, widgets
+from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
     from ..st_core.scene import Scene
 
 GlbType = io.Custom("FILE_3D_GLB")
+# Load 3D gives the first. Those that cannot be read connect all the same, so that the refusal can name the format.
+FILE_TYPES = [io.Custom(f"FILE_3D{kind}") for kind in ("", "_GLB", "_GLTF", "_OBJ", "_PLY", "_STL", "_FBX", "_USDZ")]
 TrimeshType = io.Custom("TRIMESH")
 
 
@@ -26,14 +28,35 @@ class SceneToFile(io.ComfyNode):
             "The whole scene as a GLB with its part names, for Preview 3D, Save 3D Model and other packs.",
             category="bridges",
             inputs=[scene_input()],
-            outputs=[GlbType.Output(display_name="glb")],
+            outputs=[GlbType.Output(display_name="glb", tooltip="As Save Scene's scene.glb, in memory.")],
         )
 
     @classmethod
     def execute(cls, scene: "Scene") -> io.NodeOutput:
-        from ..st_core.formats.glb import to_glb
+        from ..st_core.formats.gltf.writer import to_glb
 
         return io.NodeOutput(Types.File3D(BytesIO(to_glb(scene)), "glb"))
+
+
+class FileToScene(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return schema(
+            "FileToScene",
+            "3D File to Scene",
+            "Opens a 3D file from Load 3D or another pack as a scene, with a part for each mesh in it.",
+            category="bridges",
+            inputs=[io.MultiType.Input("file", FILE_TYPES, tooltip="GLB, glTF, OBJ, PLY or STL.")],
+            outputs=[scene_output()],
+        )
+
+    @classmethod
+    def execute(cls, file: Any) -> io.NodeOutput:
+        from ..st_core.scene import Scene
+        from .meshes import model_file
+
+        scene = Scene.read(model_file(file))
+        return io.NodeOutput(scene, ui=report(scene.summary()))
 
 
 class SceneToMeshes(io.ComfyNode):
@@ -46,8 +69,12 @@ class SceneToMeshes(io.ComfyNode):
             category="bridges",
             inputs=[scene_input(), io.String.Input("parts", default="", tooltip=f"{PARTS_HELP} Empty gives all.")],
             outputs=[
-                io.Mesh.Output(display_name="mesh", is_output_list=True),
-                TrimeshType.Output(display_name="trimesh", is_output_list=True),
+                io.Mesh.Output(
+                    display_name="mesh", is_output_list=True, tooltip="Each part, for ComfyUI's own mesh nodes."
+                ),
+                TrimeshType.Output(
+                    display_name="trimesh", is_output_list=True, tooltip="Each part, for packs that take trimesh."
+                ),
                 io.String.Output(display_name="name", is_output_list=True, tooltip="For Replace Part."),
             ],
         )
@@ -72,7 +99,9 @@ class ReplacePart(io.ComfyNode):
             category="bridges",
             inputs=[
                 scene_input(),
-                io.MultiType.Input("mesh", [io.Mesh, TrimeshType, GlbType], tooltip="One mesh, or a list of them."),
+                io.MultiType.Input(
+                    "mesh", [io.Mesh, TrimeshType, *FILE_TYPES], tooltip="One mesh or 3D file, or a list of them."
+                ),
                 io.String.Input("part", default="", tooltip="A name or an index; or Scene to Meshes' list of names."),
                 *widgets(Replacing, "placement"),
             ],
@@ -82,9 +111,9 @@ class ReplacePart(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: list["Scene"], mesh: list[Any], part: list[str], placement: list[str]) -> io.NodeOutput:
-        from .meshes import to_trimeshes
+        from .meshes import replacements
 
-        meshes = [each for item in mesh for each in to_trimeshes(item)]
+        meshes = [each for item in mesh for each in replacements(item)]
         if len(scene) != 1 or len(meshes) != len(part):
             raise SceneError(
                 f"Replace Part takes one scene and a part for each mesh, but got {len(scene)} scenes, "
@@ -96,4 +125,4 @@ class ReplacePart(io.ComfyNode):
         return io.NodeOutput(result)
 
 
-NODES = [SceneToFile, SceneToMeshes, ReplacePart]
+NODES = [SceneToFile, FileToScene, SceneToMeshes, ReplacePart]

@@ -13,6 +13,10 @@ __version__ = VERSION
 
 _HOMES = {
     "Gate": "transport.gate",
+    "Bitmap": "geometry.materials",
+    "Material": "geometry.materials",
+    "Paint": "geometry.paint",
+    "Texture": "geometry.materials",
     "Part": "geometry.part",
     "Picture": "image.framing",
     "Pipeline": "pipeline",
@@ -20,31 +24,34 @@ _HOMES = {
     "Scene": "scene",
     "Trace": "transport.trace",
     "edge_map": "image.edges",
-    "extract_scene": "surface.extraction",
+    "extract_scene": "decoding",
     "load_dit": "partpacker.checkpoint",
     "load_encoder": "partpacker.checkpoint",
-    "load_scene": "formats.glb",
+    "load_scene": "scene",
     "load_vae": "partpacker.checkpoint",
-    "overlap": "analysis.metrics",
+    "overlap": "measuring",
     "prepare_image": "image.framing",
     "regroup": "analysis.probe",
-    "render": "geometry.rendering",
+    "render": "scene",
     "sample": "sampling",
     "sinkhorn": "transport.sinkhorn",
-    "white_point_cloud": "analysis.metrics",
+    "white_point_cloud": "measuring",
 }
 __all__ = ["SceneError", *_HOMES]
 
 if TYPE_CHECKING:
-    from .analysis.metrics import overlap as overlap
-    from .analysis.metrics import white_point_cloud as white_point_cloud
     from .analysis.probe import regroup as regroup
-    from .formats.glb import load_scene as load_scene
+    from .decoding import extract_scene as extract_scene
+    from .geometry.materials import Bitmap as Bitmap
+    from .geometry.materials import Material as Material
+    from .geometry.materials import Texture as Texture
+    from .geometry.paint import Paint as Paint
     from .geometry.part import Part as Part
-    from .geometry.rendering import render as render
     from .image.edges import edge_map as edge_map
     from .image.framing import Picture as Picture
     from .image.framing import prepare_image as prepare_image
+    from .measuring import overlap as overlap
+    from .measuring import white_point_cloud as white_point_cloud
     from .partpacker.checkpoint import load_dit as load_dit
     from .partpacker.checkpoint import load_encoder as load_encoder
     from .partpacker.checkpoint import load_vae as load_vae
@@ -52,7 +59,8 @@ if TYPE_CHECKING:
     from .recipe import Recipe as Recipe
     from .sampling import sample as sample
     from .scene import Scene as Scene
-    from .surface.extraction import extract_scene as extract_scene
+    from .scene import load_scene as load_scene
+    from .scene import render as render
     from .transport.gate import Gate as Gate
     from .transport.sinkhorn import sinkhorn as sinkhorn
     from .transport.trace import Trace as Trace

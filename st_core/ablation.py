@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from scipy import stats
 
-from .analysis.metrics import objects_iou, overlap, white_point_cloud
 from .errors import SceneError
 from .formats.atomic import staging_folder
-from .formats.glb import load_scene
 from .formats.points import save_point_cloud
+from .measuring import objects_iou, overlap, white_point_cloud
 from .partpacker.checkpoint import placement
 from .pipeline import Pipeline
 from .recipe import Recipe
 from .resuming import Keys
+from .scene import load_scene
 from .settings import ADDED_RESIDUAL
 
 # Rows a to e are the paper's; its starred ones all equal a.3. Rows f are ours.

@@ -1,6 +1,6 @@
-"""A latent to a scene, for the pipeline and the nodes alike."""
+"""A latent, or any fields, to a scene, for the pipeline and the nodes alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
@@ -11,8 +11,9 @@ from .errors import SceneError
 from .partpacker.layers import Attention, torch_attention
 from .partpacker.vae import Decoder
 from .scene import Scene
-from .settings import Decoding
-from .surface.extraction import CHUNK, extract_scene
+from .settings import RESOLUTION, Decoding
+from .surface.extraction import CHUNK, extract_parts
+from .surface.lattice import Field
 
 FAST_RESOLUTION = 2 / 3
 CPU_CHUNK = 2048  # few enough points to stay in a CPU's cache
@@ -49,3 +50,21 @@ def decode_scene(
     )
     used = replace(settings, resolution=resolution)
     return replace(scene, overlap=measure_overlap(scene.parts)).noting(decoding=used.values())
+
+
+def extract_scene(
+    fields: Sequence[Field],
+    resolution: int = RESOLUTION,
+    *,
+    split: bool = Decoding.split,
+    min_size: float = Decoding.min_size,
+    preset: str = Decoding.preset,
+    chunk: int = CHUNK,
+    progress: Callable[[int, int], None] | None = None,
+) -> Scene:
+    """The solids of each field, which takes CPU points [P, 3] in the model's z-up box to values [P], positive inside.
+
+    `progress` is called after every chunk of points, and may raise to cancel.
+    """
+    settings = Decoding(preset, resolution, split, min_size)
+    return Scene(*extract_parts(fields, resolution, settings, chunk, progress))

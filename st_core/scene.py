@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .errors import SceneError
-from .geometry.arrays import Floats, Ints
-from .geometry.part import Part, bottom_centre
-from .settings import Exporting, Placing, Replacing, Simplifying
+from .formats.contents import Contents
+from .formats.files import export_scene, save_scene
+from .formats.reading import read_model, read_part
+from .formats.source import ModelFile
+from .geometry.arrays import bottom_centre
+from .geometry.meshes import outward
+from .geometry.part import Dropped, Part
+from .geometry.rendering import View, exploded, render_parts
+from .geometry.separation import separate
+from .geometry.simplification import simplify
+from .geometry.solids import absorbed, union
+from .settings import Exporting, Placing, Rendering, Replacing, Simplifying
 
 if TYPE_CHECKING:
     import trimesh
@@ -22,66 +31,14 @@ if TYPE_CHECKING:
 PartKey = str | int  # a name, or a place in `Scene.parts`
 
 
-@dataclass(frozen=True)
-class Dropped:
-    """Something that the model made and the scene no longer holds."""
-
-    name: str | None  # None for what was dropped before parts had names
-    reason: str
-    source_volume: int | None
-    volume: float
-    position: tuple[float, ...]
+@dataclass(frozen=True, eq=False)
+class Scene(Contents):
+    """What a file holds, with the edits. Each hands parts to the floors below."""
 
     @classmethod
-    def of(cls, part: Part, reason: str) -> "Dropped":
-        return cls(part.name, reason, part.source_volume, part.volume, tuple(part.pivot.tolist()))
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    parts: tuple[Part, ...]
-    dropped: tuple[Dropped, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)  # how it was made, for the manifest
-    is_separated: bool = False
-    overlap: Mapping[str, float] | None = None  # between the parts as they were decoded
-
-    def __post_init__(self) -> None:
-        if not self.parts:
-            raise SceneError("That would leave the scene with no parts.")
-        name, count = Counter(part.name for part in self.parts).most_common(1)[0]
-        if count > 1:
-            raise SceneError(f"Two parts cannot both be named {name!r}.")
-
-    @property
-    def bounds(self) -> Floats:
-        corners = np.concatenate([part.bounds for part in self.parts])
-        return np.stack([corners.min(axis=0), corners.max(axis=0)])
-
-    @property
-    def size(self) -> float:
-        """The longest side of the bounding box."""
-        return float(np.ptp(self.bounds, axis=0).max())
-
-    @property
-    def face_count(self) -> int:
-        return sum(len(part.faces) for part in self.parts)
-
-    def joined(self) -> tuple[Part, Ints]:
-        """All parts as one mesh, and for each of its faces the index of its part."""
-        owners = np.repeat(np.arange(len(self.parts)), [len(part.faces) for part in self.parts])
-        return Part.joined(self.parts), owners
-
-    @cached_property
-    def ground(self) -> Part:
-        """The part that the others stand on: the one with the most underside in the scene's lower half.
-
-        Boxes would not do: two walls that meet span as much as their floor.
-        """
-        middle, best, most = self.bounds[:, 1].mean(), self.parts[0], 0.0
-        for part in sorted(self.parts, key=lambda part: -part.size[0] * part.size[2]):
-            if part.size[0] * part.size[2] > most and (area := part.underside_area(middle)) > most:
-                best, most = part, area
-        return best
+    def read(cls, file: ModelFile) -> "Scene":
+        contents = read_model(file)
+        return cls(**{field.name: getattr(contents, field.name) for field in fields(contents)})
 
     @cached_property
     def fingerprint(self) -> str:
@@ -130,22 +87,22 @@ class Scene:
         return self.with_parts(part.changed(name=new_names.get(part, part.name)) for part in self.parts)
 
     def merge(self, *keys: PartKey, name: str | None = None) -> "Scene":
-        """One solid from several, in the place and by default under the name of the first in the scene's order."""
-        from .geometry.solids import union
-
-        chosen = {self.part(key) for key in keys}
-        members = [part for part in self.parts if part in chosen]
+        """One solid from several, by default under the name of the first that is given."""
+        members = list(dict.fromkeys(self.part(key) for key in keys))
         if len(members) < 2:
             raise SceneError("Merging takes at least two parts.")
-        merged = union(members).changed(name=name or members[0].name)
-        return self.with_parts(merged if p is members[0] else p for p in self.parts if p not in members[1:])
+        # The colours that decoding hands out only tell parts apart, so a merged part has just one.
+        only_labels = all(part.source_volume is not None and not part.is_painted for part in members)
+        merged = absorbed(members[0], members[1:]) if only_labels else union(members)
+        merged = merged.changed(name=name or merged.name)
+        return self.with_parts(dict.fromkeys(merged if part in members else part for part in self.parts))
 
-    def with_mesh(self, key: PartKey, mesh: "trimesh.Trimesh", placement: str = Replacing.placement) -> "Scene":
-        """Puts a changed or textured mesh in a part's place."""
-        from .geometry.meshes import part_from_mesh
-
+    def with_mesh(
+        self, key: PartKey, mesh: "trimesh.Trimesh | ModelFile", placement: str = Replacing.placement
+    ) -> "Scene":
+        """Puts a changed or textured mesh, or all that a file holds, in a part's place."""
         old = self.part(key)
-        new = part_from_mesh(mesh, old.name).changed(source_volume=old.source_volume, colour=old.colour)
+        new = outward(read_part(mesh, old.name, old.colour)).changed(source_volume=old.source_volume)
         if Replacing(placement).placement == "fit":
             scale = float(np.linalg.norm(old.size) / np.linalg.norm(new.size))
             new = new.moved(old.pivot - scale * new.pivot, scale)
@@ -166,25 +123,30 @@ class Scene:
 
     def separated(self) -> "Scene":
         """With overlaps cut away, so that no two solids interpenetrate."""
-        from .geometry.separation import separate
-
-        return separate(self)
+        return replace(self.with_parts(*separate(self.parts, self.ground.name)), is_separated=True)
 
     def simplified(self, faces: int = Simplifying.faces, min_faces: int = Simplifying.min_faces) -> "Scene":
         """With at most `faces` faces in all, and every part still closed."""
-        from .geometry.simplification import simplify
-
         settings = Simplifying(faces, min_faces)
-        return simplify(self, settings).noting(simplifying=settings.values())
+        ground = self.ground.name if self.is_separated else None
+        return self.with_parts(*simplify(self.parts, settings, ground)).noting(simplifying=settings.values())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Writes the whole scene in the format that the suffix names. Never overwrites."""
-        from .formats.files import save_scene
-
         return save_scene(self, Path(path))
 
     def export(self, folder: str | os.PathLike[str], formats: Sequence[str] | None = None) -> Path:
         """Writes a new folder with scene.glb, manifest.json and `formats`: by default a preview and part GLBs."""
-        from .formats.files import export_scene
-
         return export_scene(self, [Path(folder)], Exporting.of(formats))
+
+
+def load_scene(path: str | os.PathLike[str]) -> Scene:
+    """A GLB, glTF, OBJ, PLY or STL file, with a part for each mesh in it. One of ours comes back with its record."""
+    return Scene.read(ModelFile.at(Path(path)))
+
+
+def render(scene: Scene, settings: Rendering = Rendering()) -> View:
+    """An orthographic view that fits the scene."""
+    if settings.explode:
+        return render_parts(exploded(scene.parts, scene.ground.bounds.mean(axis=0), settings.explode), settings)
+    return render_parts(scene.parts, settings)

@@ -65,7 +65,8 @@ def sphere(centre, radius, subdivisions=3):
 
 
 def scene_of(**meshes):
-    from st_core.geometry.part import Part, part_colour
+    from st_core.geometry.colours import part_colour
+    from st_core.geometry.part import Part
     from st_core.scene import Scene
 
     numbered = enumerate(meshes.items())

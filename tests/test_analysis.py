@@ -9,8 +9,9 @@ from sklearn.mixture import GaussianMixture
 import st_core as st
 from st_core.ablation import interval, table
 from st_core.analysis import pictures
-from st_core.analysis.metrics import filled_voxels, objects_iou
+from st_core.analysis.metrics import filled_voxels
 from st_core.analysis.probe import cca, fit_mixture, settle, whiten
+from st_core.measuring import objects_iou
 from st_core.settings import Probing
 
 

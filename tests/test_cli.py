@@ -184,7 +184,7 @@ def test_edit_does_every_operation(cli, tmp_path, saved):
         == 0
     )
     scene, record = st.load_scene(tmp_path / "edited/scene.glb"), manifest(tmp_path / "edited")
-    assert [(part.name, part.visual is not None) for part in scene.parts] == [("a pile", False), ("lamp", True)]
+    assert [(part.name, part.is_painted) for part in scene.parts] == [("a pile", False), ("lamp", True)]
     assert (scene.size, [entry["name"] for entry in record["dropped"]]) == (pytest.approx(4), ["ground"])
     assert record["parts"][0]["file"] == "parts/a_pile.stl"
     assert_refused(cli("edit", saved, "--out", tmp_path / "edited"), "never overwritten")

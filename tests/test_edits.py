@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import torch
@@ -5,11 +7,12 @@ import trimesh
 from checks import assert_solid, union_volume, worst_overlap
 from hypothesis import given, settings
 from hypothesis import strategies as some
-from shapes import block, scene_of, sphere, textured, yard
+from shapes import block, scene_of, sphere, yard
 from torch.nn import functional as F
 
 import st_core as st
 from benchmarks.fields import ball, box, together, without
+from st_core.geometry import raster
 from st_core.physics.supports import find_supports
 from st_core.selection import apply_edit
 from st_core.settings import Rendering
@@ -17,6 +20,10 @@ from st_core.settings import Rendering
 
 def names(scene):
     return [part.name for part in scene.parts]
+
+
+def supports(scene):
+    return find_supports(scene.parts, scene.ground)
 
 
 def random_scene(seed, resolution=40):
@@ -47,7 +54,7 @@ def test_separating_keeps_its_promises_through_a_round_trip(tmp_path_factory, se
     scene = random_scene(seed)
     separated = scene.separated()
     loaded = st.load_scene(separated.save(tmp_path_factory.mktemp("scene") / "scene.glb"))
-    assert sorted(names(loaded) + [entry.name for entry in loaded.dropped]) == names(scene)
+    assert sorted(names(loaded) + [entry.name for entry in loaded.dropped if entry.name]) == names(scene)
     assert loaded.fingerprint == separated.fingerprint
     assert worst_overlap(loaded) <= 1e-3
     assert union_volume(loaded) == pytest.approx(union_volume(scene), rel=5e-3)
@@ -134,7 +141,7 @@ def test_a_budget_under_the_minimums_is_an_error():
     [
         (("drop", "lamp, 1"), ["ground", "ball"]),
         (("keep", "ball\n0"), ["ground", "ball"]),
-        (("merge", "2, 1"), ["ground", "crate", "lamp"]),
+        (("merge", "2, 1"), ["ground", "ball", "lamp"]),
         (("merge", "crate, ball", "pile, small"), ["ground", "pile, small", "lamp"]),
         (("rename", "lamp", "Zoë's lamp, tall"), ["ground", "crate", "ball", "Zoë's lamp, tall"]),
         (("rename", "ball, crate", 'crate, "a, b"'), ["ground", "a, b", "crate", "lamp"]),
@@ -177,22 +184,71 @@ def test_placing(measure, axis):
 
 
 def test_what_each_part_rests_on():
-    assert find_supports(yard()) == {"ground": [], "crate": ["ground"], "ball": ["crate"], "lamp": []}
+    assert supports(yard()) == {"ground": [], "crate": ["ground"], "ball": ["crate"], "lamp": []}
     sunk = scene_of(
         ground=block((0, 0, 0), (2, 0.4, 2)), rock=sphere((0, 0.3, 0), 0.25), far=sphere((0.7, 0.5, 0), 0.1)
     )
-    assert find_supports(sunk) == {"ground": [], "rock": ["ground"], "far": []}
+    assert supports(sunk) == {"ground": [], "rock": ["ground"], "far": []}
 
 
-def test_a_texture_is_never_lost():
-    sunk = textured(yard().part("ball").mesh).apply_scale(0.1).apply_translation((0.45, -0.05, -0.2))
-    scene = yard().with_mesh("ball", sunk, "as is")
-    simple = scene.separated().simplified(1700, min_faces=12)
-    np.testing.assert_array_equal(simple.part("ball").visual.uv, sunk.visual.uv)
-    assert simple.part("crate").volume < 0.995 * scene.part("crate").volume
-    for edit in (scene.with_mesh("crate", textured(scene.part("crate").mesh)).separated, lambda: scene.merge(1, 2)):
-        with pytest.raises(st.SceneError, match="its texture"):
-            edit()
+def test_crumbs_are_dropped_and_reported_but_pieces_that_count_are_kept():
+    def cut_by_a_wall(post):
+        ground, wall = block((0, -1, 0), (9, 0.1, 9)), block((0, 0, 0), (0.2, 1.5, 4))
+        return scene_of(ground=ground, wall=wall, post=post).separated()
+
+    bead = block((0.8, 0.5, 0), (0.02, 0.02, 0.02))
+    scene = cut_by_a_wall(block((0.39, 0, 0), (1, 0.2, 0.2)) + bead)
+    assert [(entry.reason, entry.volume) for entry in scene.dropped] == [
+        ("a crumb that separating cut off", pytest.approx(0.01 * 0.2 * 0.2, rel=1e-3))
+    ]
+    assert sorted(shell.volume for shell in scene.part("post").mesh.split()) == pytest.approx([8e-6, 0.79 * 0.04], 1e-3)
+    assert cut_by_a_wall(block((0.1, 0, 0), (1, 0.2, 0.2))).part("post").mesh.body_count == 2
+
+
+def test_inside_out_solids_are_turned_and_cavities_are_not():
+    def inverted(mesh):
+        return trimesh.Trimesh(mesh.vertices, mesh.faces[:, ::-1])
+
+    hollow = block((0, 0.5, 0), (1, 1.2, 1)) + inverted(block((0, 0.5, 0), (0.5, 0.5, 0.5)))
+    floor, stool = block((0, -0.1, 0), (5, 0.2, 5)), block((2, 0.25, 0), (0.5, 0.5, 0.5))
+    for crate in (hollow + stool, inverted(hollow + stool), hollow + inverted(stool)):
+        scene = st.Scene(
+            (st.Part("floor", floor.vertices, floor.faces[:, ::-1]), st.Part("crate", crate.vertices, crate.faces))
+        )
+        assert [part.mesh.volume for part in scene.separated().parts] == pytest.approx([5, 1.1])
+        assert scene.merge("floor", "crate").parts[0].mesh.volume == pytest.approx(6.1)
+    assert yard().with_mesh("lamp", inverted(stool), "as is").part("lamp").mesh.volume == pytest.approx(0.125)
+
+
+def test_a_part_does_not_follow_the_arrays_that_it_was_made_from():
+    mesh = block((0, 0, 0), (1, 1, 1))
+    vertices, faces = np.array(mesh.vertices), np.array(mesh.faces, np.int32)
+    part = st.Part("crate", vertices, faces)
+    vertices *= 2
+    faces[:] = 0
+    assert part.volume == pytest.approx(1)
+
+
+def test_any_member_names_a_merged_part_on_the_command_line(cli, tmp_path):
+    saved = yard().save(tmp_path / "yard.glb")
+    for member in ("ball", "crate"):
+        assert (
+            cli("edit", saved, "--out", tmp_path / member, "--merge", "ball,crate", "--rename", member, "pile")[0] == 0
+        )
+        assert names(st.load_scene(tmp_path / member / "scene.glb")) == ["ground", "pile", "lamp"]
+
+
+def test_many_layers_are_drawn_and_measured_in_bands(monkeypatch):
+    tower = scene_of(**{f"slab{i}": block((0, 0.03 * i, 0), (2, 0.02, 2)) for i in range(6)})
+    whole = st.render(tower, Rendering(128))
+    monkeypatch.setattr(raster, "BAND_HITS", 20_000)
+    tracemalloc.start()
+    resting = supports(tower)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5e6  # the 3 million hits take 300 MB at once
+    assert resting == {f"slab{i}": [f"slab{i - 1}"] if i else [] for i in range(6)}
+    np.testing.assert_array_equal(st.render(tower, Rendering(128)).pixels, whole.pixels)
 
 
 def test_the_floor_is_the_ground_even_where_the_walls_span_more():

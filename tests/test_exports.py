@@ -13,7 +13,6 @@ from test_simulators import load_mjcf
 
 import st_core as st
 from st_core.formats import files
-from st_core.geometry.meshes import closed
 from st_core.settings import Exporting
 
 PER_PART = ["glb", "obj", "ply", "stl"]
@@ -118,8 +117,8 @@ def test_a_textured_part_comes_back_with_its_name_pose_uvs_and_texture(tmp_path)
     texture = np.asarray(painted.visual.material.baseColorTexture)
     crate = st.load_scene(folder / "scene.glb").part("crate")
     np.testing.assert_allclose(crate.bounds, yard().part("crate").bounds, atol=1e-6)
-    np.testing.assert_allclose(crate.visual.uv, painted.visual.uv, atol=1e-6)
-    np.testing.assert_array_equal(crate.visual.material.baseColorTexture, texture)
+    np.testing.assert_allclose(crate.mesh.visual.uv[crate.mesh.faces], painted.visual.uv.reshape(-1, 3, 2), atol=1e-6)
+    np.testing.assert_array_equal(crate.mesh.visual.material.baseColorTexture, texture)
     np.testing.assert_array_equal(rebuilt_from_files(folder, "obj")["crate"].visual.material.image, texture)
 
 
@@ -162,7 +161,7 @@ def test_bare_uvs_are_kept_with_the_colour_but_do_not_stop_an_edit(tmp_path):
     path = st.load_scene(tmp_path / "foreign.glb").separated().save(tmp_path / "scene.glb")
     assert_valid_glb(path)
     floor, cube = map(st.load_scene(path).part, boxes)
-    assert (floor.colour, cube.colour, floor.visual.uv.shape) == ((0, 0, 255), (255, 0, 0), (8, 2))
+    assert (floor.colour, cube.colour, floor.mesh.visual.uv.shape) == ((0, 0, 255), (255, 0, 0), (8, 2))
     assert cube.bounds[0, 1] == pytest.approx(0.1)
 
 
@@ -175,9 +174,9 @@ def test_an_object_with_two_materials_is_one_part(tmp_path):
     coloured = [with_material(*pair) for pair in zip(halves, [(255, 0, 0, 255), (0, 0, 255, 255)], strict=True)]
     trimesh.Scene(coloured).export(tmp_path / "sofa.glb", tree_postprocessor=as_one_object)
     (sofa,) = st.load_scene(tmp_path / "sofa.glb").parts
-    assert (sofa.name, closed(sofa).volume, sofa.pivot[1]) == ("sofa", pytest.approx(1), 1.5)
+    assert (sofa.name, sofa.volume, sofa.pivot[1]) == ("sofa", pytest.approx(1), 1.5)
     assert_valid_glb(st.Scene((sofa,)).save(tmp_path / "again.glb"))
-    assert {tuple(colour[:3]) for colour in sofa.mesh.visual.to_color().vertex_colors} == {(255, 0, 0), (0, 0, 255)}
+    assert {tuple(colour[:3]) for colour in sofa.mesh.visual.vertex_colors} == {(255, 0, 0), (0, 0, 255)}
 
 
 def test_a_rename_that_windows_refuses_at_first_is_tried_again(tmp_path, monkeypatch):

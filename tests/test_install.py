@@ -100,4 +100,4 @@ print(len([node.GET_SCHEMA() for node in asyncio.run(asyncio.run(pack.comfy_entr
 print(*sorted({{name.split(".")[0] for name in set(sys.modules) - before}}), "kernel" in str(set(sys.modules) - before))
 """
     *_, count, imported = run(sys.executable, "-c", script, cwd=os.environ["COMFYUI_ROOT"]).splitlines()
-    assert (count, imported) == ("24", "pack False")
+    assert (count, imported) == ("25", "pack False")

@@ -14,9 +14,10 @@ import torch
 from tqdm import tqdm
 
 from st_core.ablation import interval
-from st_core.analysis.metrics import filled_voxels, objects_iou
+from st_core.analysis.metrics import filled_voxels
 from st_core.geometry.part import Part
 from st_core.image.framing import prepare_image
+from st_core.measuring import objects_iou
 from st_core.pipeline import Conditioning, Pipeline
 from st_core.recipe import Recipe
 from st_core.scene import Scene

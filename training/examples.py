@@ -9,8 +9,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from st_core.decoding import extract_scene
 from st_core.scene import Scene
-from st_core.surface.extraction import extract_scene
 
 from .pictures import render
 from .scenes import TEST_SEEDS, Primitive, distance, random_scene

@@ -1,17 +1,13 @@
-"""The paper's overlap figures and point clouds (section 4.1), and the IoU with a true scene."""
+"""The paper's overlap figures and point clouds (section 4.1)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..errors import SceneError
 from ..geometry.arrays import Floats, Ints, face_normals, ragged_range
-from ..geometry.meshes import closed
-from ..geometry.part import Part
+from ..geometry.part import Part, bare_mesh
 from ..geometry.raster import cast_rays
-from ..scene import Scene
-from ..settings import Measuring
 
 GRID = 64
 TOP_PAIRS = 20
@@ -40,43 +36,9 @@ def measure_overlap(parts: Sequence[Part]) -> dict[str, float]:
     return {"iou_max": float(largest.max(initial=0)), "iou_mean": float(largest.sum() / max(pairs, 1))}
 
 
-def overlap(scene: Scene) -> Mapping[str, float]:
-    """The overlap before any separation: as recorded at decoding, or else as the scene stands."""
-    if scene.overlap is not None:
-        return scene.overlap
-    if scene.is_separated:
-        raise SceneError("This scene was separated before its overlap was measured. Measure it before Separate Parts.")
-    parts = scene.parts if np.abs(scene.bounds).max() <= 1 else _in_unit_box(scene)
-    return measure_overlap([closed(part) for part in parts])
-
-
-def _in_unit_box(scene: Scene) -> list[Part]:
-    scale = 2 / scene.size
-    return [part.moved(-scale * scene.bounds.mean(axis=0), scale) for part in scene.parts]
-
-
-def objects_iou(scene: Scene, truth: Scene) -> float:
-    """The IoU of everything but the ground, with the truth's ground masked out of both."""
-
-    def objects(of: Scene) -> Ints:
-        voxels = [filled_voxels(part) for part in of.parts if part is not of.ground]
-        return np.setdiff1d(np.concatenate([np.empty(0, int), *voxels]), filled_voxels(truth.ground))
-
-    made, true = objects(scene), objects(truth)
-    return len(np.intersect1d(made, true)) / max(1, len(np.union1d(made, true)))
-
-
-def surface_points(scene: Scene, count: int, seed: int = 0) -> Floats:
+def surface_points(parts: Sequence[Part], count: int, seed: int = 0) -> Floats:
     """[count, 3], evenly over the area."""
-    whole, rng = Part.joined(scene.parts), np.random.default_rng(seed)
+    whole, rng = bare_mesh(parts)[0], np.random.default_rng(seed)
     areas = np.linalg.norm(face_normals(whole.vertices, whole.faces), axis=0)
     triangles = whole.vertices[whole.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
     return np.asarray(np.einsum("pc,pcx->px", rng.dirichlet([1, 1, 1], count), triangles))
-
-
-def white_point_cloud(scene: Scene, points: int = Measuring.points) -> Floats:
-    """float32 [points, 6] as ULIP and Uni3D take it: xyz centred in the unit ball, y up, and then white."""
-    xyz = surface_points(scene, Measuring(points).points)
-    xyz -= xyz.mean(axis=0)
-    xyz /= max(np.linalg.norm(xyz, axis=1).max(), 1e-12)
-    return np.hstack([xyz, np.ones_like(xyz)]).astype(np.float32)

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from tqdm import tqdm
 
-from ..analysis.metrics import overlap, white_point_cloud
 from ..errors import SceneError
 from ..formats.atomic import check_free
-from ..formats.glb import load_scene
 from ..formats.points import save_point_cloud
+from ..measuring import overlap, white_point_cloud
 from ..recipe import Recipe
+from ..scene import load_scene
 from ..settings import Measuring, Probing
 from .arguments import given
 

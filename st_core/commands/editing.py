@@ -9,9 +9,10 @@ from PIL import Image
 from ..errors import SceneError
 from ..formats.atomic import check_free, write_new
 from ..formats.files import check_packages, export_scene
-from ..formats.glb import load_scene, mesh_from_glb
-from ..geometry import rendering
+from ..formats.source import ModelFile
 from ..recipe import Finishing
+from ..scene import load_scene
+from ..scene import render as render_scene
 from ..selection import selected
 from ..settings import Exporting, Placing, Rendering, Replacing, Simplifying
 from .arguments import given
@@ -30,19 +31,25 @@ def edit(args: Namespace) -> None:
     finishing = finishing_of(args)
     check_free(args.out)
     saved = scene = load_scene(args.scene)
+    merged_into: dict[str, str] = {}
+
+    def now_called(name: str) -> str:
+        return now_called(merged_into[name]) if name in merged_into else name
 
     def names(*texts: str) -> list[str]:
-        """Indices count in the saved scene, whatever has been dropped since."""
-        return [part.name for text in texts for part in selected(saved, text)]
+        """Indices count in the saved scene, whatever has been dropped since. Any member stands for a merged part."""
+        return [now_called(part.name) for text in texts for part in selected(saved, text)]
 
     for key, file in args.replace:
-        scene = scene.with_mesh(key, mesh_from_glb(Path(file).read_bytes(), file), **given(args, Replacing.specs()))
+        scene = scene.with_mesh(key, ModelFile.at(Path(file)), **given(args, Replacing.specs()))
     if args.keep:
         scene = scene.keep(*names(*args.keep))
     scene = scene.drop(*names(*args.drop))
     for members in args.merge:
-        scene = scene.merge(*names(members))
-    scene = scene.rename({saved.part(key).name: name for key, name in args.rename})
+        keys = names(members)
+        scene = scene.merge(*keys)
+        merged_into.update({key: keys[0] for key in keys if key != keys[0]})
+    scene = scene.rename({now_called(saved.part(key).name): name for key, name in args.rename})
     scene = finishing.applied(scene.separated() if args.separate else scene)
     print(f"{export_scene(scene, [args.out], finishing.formats)}: {scene.summary()}")
 
@@ -53,5 +60,5 @@ def render(args: Namespace) -> None:
         raise SceneError(f"--out must end in .png, not {args.out.name!r}.")
     check_free(args.out)
     png = BytesIO()
-    Image.fromarray(rendering.render(load_scene(args.scene), settings).pixels).save(png, "PNG")
+    Image.fromarray(render_scene(load_scene(args.scene), settings).pixels).save(png, "PNG")
     print(write_new(args.out, png.getvalue()))

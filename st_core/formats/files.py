@@ -8,19 +8,19 @@ from PIL import Image
 
 from ..errors import SceneError
 from ..geometry.part import Part
-from ..geometry.rendering import render
+from ..geometry.rendering import render_parts
 from ..physics.convex import require_coacd
-from ..scene import Scene
-from ..settings import Exporting
+from ..settings import Exporting, Rendering
 from .atomic import check_free, publish, staging_folder
-from .glb import to_glb
+from .contents import Contents
+from .gltf.writer import to_glb
 from .manifest import MANIFEST, WHOLE_GLB, to_manifest
 from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
 from .naming import distinct, safe_stem
 from .usd import require_usd, write_usd
 
-SceneWriter = Callable[[Scene, Path], object]
+SceneWriter = Callable[[Contents, Path], object]
 
 
 def _of_parts(write: Callable[[Sequence[Part], Path], None]) -> SceneWriter:
@@ -36,7 +36,9 @@ WRITERS: dict[str, SceneWriter] = {
     ".usda": write_usd,
     ".usdc": write_usd,
     ".xml": write_mjcf,
-    ".png": lambda scene, path: Image.fromarray(render(scene).pixels).save(path, compress_level=3),
+    ".png": lambda scene, path: Image.fromarray(render_parts(scene.parts, Rendering()).pixels).save(
+        path, compress_level=3
+    ),
 }
 PER_PART = ("glb", "obj", "ply", "stl")
 WHOLE = {"usd": "scene.usdc", "mjcf": "scene.xml", "preview": "preview.png"}
@@ -50,7 +52,7 @@ def check_packages(formats: Exporting) -> None:
         require_coacd()
 
 
-def save_scene(scene: Scene, path: Path) -> Path:
+def save_scene(scene: Contents, path: Path) -> Path:
     if path.suffix.lower() not in WRITERS:
         raise SceneError(f"{path.name} names no known format; use one of {', '.join(WRITERS)}.")
     check_free(path)
@@ -65,7 +67,7 @@ def save_scene(scene: Scene, path: Path) -> Path:
 
 
 def export_scene(
-    scene: Scene,
+    scene: Contents,
     candidates: Iterable[Path],
     formats: Exporting,
     key: str | None = None,
@@ -86,13 +88,15 @@ def export_scene(
         part_files = {}
         for part, stem in zip(scene.parts, distinct(safe_stem(part.name) for part in scene.parts), strict=True):
             part_files[part.name] = {name: f"parts/{stem}.{name}" for name in PER_PART if getattr(formats, name)}
-            alone = Scene((part.at_origin(),))
+            alone = Contents((part.at_origin(),))
             for file in part_files[part.name].values():
                 _write(alone, folder / file)
-        (folder / MANIFEST).write_bytes(to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key))
+        written = sorted(file for file in folder.rglob("*") if file.is_file())
+        sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in written}
+        (folder / MANIFEST).write_bytes(to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes))
         return publish(folder, chain([first], candidates))
 
 
-def _write(scene: Scene, path: Path) -> None:
+def _write(scene: Contents, path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
     WRITERS[path.suffix](scene, path)

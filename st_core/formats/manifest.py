@@ -6,18 +6,20 @@ from dataclasses import asdict
 from typing import Any
 
 from ..errors import SceneError
-from ..geometry.part import Part
+from ..geometry.part import Dropped, Part
 from ..physics.supports import find_supports
-from ..scene import Dropped, Scene
 from ..version import VERSION
+from .contents import Contents
 
 FORMAT_VERSION = 1
-GENERATOR = f"SceneTransporter {VERSION}"
+PRODUCT = "SceneTransporter"
+GENERATOR = f"{PRODUCT} {VERSION}"
+EXTRAS = "scenetransporter"  # the key of what is ours in a GLB's extras
 MANIFEST = "manifest.json"
 WHOLE_GLB = "scene.glb"
 
 
-def scene_record(scene: Scene) -> dict[str, Any]:
+def scene_record(scene: Contents) -> dict[str, Any]:
     """What a scene knows besides its parts."""
     return {
         "format_version": FORMAT_VERSION,
@@ -29,9 +31,9 @@ def scene_record(scene: Scene) -> dict[str, Any]:
     }
 
 
-def scene_from_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None, source: object) -> Scene:
+def with_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None, source: object) -> Contents:
     if record is None:
-        return Scene(parts)
+        return Contents(parts)
     try:
         if record["format_version"] > FORMAT_VERSION:
             raise SceneError(f"{source} was saved by a later release of SceneTransporter. Update to open it.")
@@ -40,14 +42,21 @@ def scene_from_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None,
         )
     except (KeyError, TypeError) as error:
         raise SceneError(f"{source} has a damaged SceneTransporter record ({error}).") from error
-    return Scene(parts, dropped, record.get("settings", {}), bool(record.get("separated")), record.get("overlap"))
+    return Contents(parts, dropped, record.get("settings", {}), bool(record.get("separated")), record.get("overlap"))
 
 
 def to_manifest(
-    scene: Scene, files: Mapping[str, str], part_files: Mapping[str, Mapping[str, str]], job: str | None
+    scene: Contents,
+    files: Mapping[str, str],
+    part_files: Mapping[str, Mapping[str, str]],
+    job: str | None,
+    sizes: Mapping[str, int],
 ) -> bytes:
-    """`files` maps each format to the whole scene's file, and `part_files` does so for each part's name."""
-    supports = find_supports(scene)
+    """`files` maps each format to the whole scene's file, and `part_files` does so for each part's name.
+
+    `sizes` has every file's length in bytes, by which a batch tells that the folder is whole.
+    """
+    supports = find_supports(scene.parts, scene.ground)
     manifest = {
         **scene_record(scene),
         "generator": GENERATOR,
@@ -56,6 +65,7 @@ def to_manifest(
         "axes": {"up": "+Y", "front": "+Z", "handedness": "right"},
         "bounds": scene.bounds.tolist(),
         "files": files,
+        "sizes": sizes,
         "ground": scene.ground.name,
         "parts": [
             {
@@ -66,7 +76,7 @@ def to_manifest(
                 "transform": part.transform.tolist(),
                 "bounds": part.bounds.tolist(),
                 "volume": part.volume,
-                "faces": len(part.faces),
+                "faces": len(part.shape.faces),
                 "rests_on": supports[part.name],
             }
             for part in scene.parts

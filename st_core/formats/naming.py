@@ -1,9 +1,12 @@
-"""File names for text that users typed."""
+"""File names for text that users typed, and parts' names for text that files hold."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import count
+
+from ..geometry.part import LONGEST_NAME, is_printable
 
 _WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
@@ -12,6 +15,26 @@ def safe_stem(name: str) -> str:
     """Letters, digits, - and _ alone: no path, markup or command can hide in it, on any system."""
     stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", name)).strip("_-")[:48] or "part"
     return f"{stem}_" if _WINDOWS_DEVICES.fullmatch(stem) else stem
+
+
+def companion_stem(stem: str, safe: str | None = None) -> str:
+    """For the files beside a model. Where making its stem safe loses anything, a digest keeps two models apart."""
+    safe = safe or safe_stem(stem)
+    return safe if safe == stem else f"{safe}_{hashlib.sha256(stem.encode(errors='surrogatepass')).hexdigest()[:8]}"
+
+
+def part_names(wanted: Iterable[object]) -> list[str]:
+    """Each as one line that no other has. Whatever is missing or blank is numbered, as decoded parts are."""
+    lines = ("".join(c if is_printable(c) else " " for c in str(name or ""))[:LONGEST_NAME] for name in wanted)
+    names = [line if line.strip() else f"part_{index:03}" for index, line in enumerate(lines)]
+    taken, spare = set(names), dict[str, Iterator[str]]()
+    for index, name in enumerate(names):
+        if name in spare:
+            names[index] = next(free for free in spare[name] if free not in taken)
+            taken.add(names[index])
+        else:
+            spare[name] = numbered(name[: LONGEST_NAME - 10])
+    return names
 
 
 def numbered(stem: str) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""From fields to a scene of closed parts, and the scene's edits."""
+"""Parts, their paint, and operations on them. Nothing here knows of scenes or files."""

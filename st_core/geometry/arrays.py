@@ -8,6 +8,16 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+
+
+def frozen(values: Any, dtype: type) -> Any:
+    """A read-only array that nobody else can write to. One that is so already is shared, not copied."""
+    if type(values) is np.ndarray and values.dtype == dtype and values.base is None and not values.flags.writeable:
+        return values
+    array: Any = np.array(values, dtype, order="C")
+    array.flags.writeable = False
+    return array
 
 
 def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
@@ -22,3 +32,76 @@ def face_normals(vertices: Floats, faces: Ints) -> Floats:
     a, b, c = (columns.take(faces[:, corner], axis=1) for corner in range(3))
     u, v = b - a, c - a
     return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]])
+
+
+def unit(vectors: Floats) -> Floats:
+    """Vectors [..., 3] at length 1. One with no length points up."""
+    lengths = np.sqrt(np.einsum("...x,...x->...", vectors, vectors))[..., None]
+    up = np.broadcast_to(np.array([0, 1, 0], vectors.dtype), vectors.shape).copy()
+    return np.divide(vectors, lengths, out=up, where=lengths > 0)
+
+
+def box_of(points: Floats) -> Floats:
+    """[2, 3]: the lowest and the highest corner."""
+    columns = np.ascontiguousarray(points.T)
+    return frozen([columns.min(axis=1), columns.max(axis=1)], np.float64)
+
+
+def bottom_centre(bounds: Floats) -> Floats:
+    centre = bounds.mean(axis=0)
+    return np.array([centre[0], bounds[0, 1], centre[2]])
+
+
+def barycentric(triangles: Floats, points: Floats) -> Floats:
+    """[P, 3]: the weights of triangles' [P, 3, D] corners at points [P, D], as projected onto their planes."""
+    u, v, offset = triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0], points - triangles[:, 0]
+    pairs = (u, u), (u, v), (v, v), (offset, u), (offset, v)
+    uu, uv, vv, ou, ov = (np.einsum("px,px->p", a, b) for a, b in pairs)
+    area = uu * vv - uv * uv
+    second, third = (
+        np.divide(share, area, out=np.full(len(area), 1 / 3), where=area > 1e-14 * uu * vv)
+        for share in (vv * ou - uv * ov, uu * ov - uv * ou)
+    )
+    return np.stack([1 - second - third, second, third], axis=1)
+
+
+def blend(corners: Floats, weights: Floats) -> Floats:
+    """Values at corners [P, 3, C] and weights [P, 3] -> [P, C]."""
+    return np.asarray(np.einsum("pkc,pk->pc", corners, weights))
+
+
+def distinct_rows(rows: Floats | Ints) -> tuple[Ints, Ints]:
+    """The first row of each kind, in their order, and for every row the number of its kind."""
+    order = np.lexsort(rows.T)
+    ordered = rows.take(order, axis=0)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (ordered[1:] != ordered[:-1]).any(axis=1)
+    leaders = np.empty(len(rows), int)
+    leaders[order] = order[starts][np.cumsum(starts) - 1]
+    is_first = leaders == np.arange(len(rows))
+    return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[leaders]
+
+
+def split_at_seams(faces: Ints, *channels: Floats | None) -> tuple[Ints, Ints]:
+    """For formats that store values by vertex: a vertex for each set of values [F, 3, C] that meet at one.
+
+    Returns a corner, as 3 * face + its place, for each new vertex; and the new faces.
+    """
+    vertex = faces.ravel()
+    corner_of = np.full(vertex.max() + 1, -1)
+    corner_of[vertex] = np.arange(len(vertex))
+    used = corner_of >= 0
+    corners, new = corner_of[used], (np.cumsum(used) - 1)[vertex]
+    if values := [channel.reshape(len(vertex), -1) for channel in channels if channel is not None]:
+        # Most corners agree with their vertex's first, so only the rest are sorted.
+        rows = np.hstack(values)
+        odd = np.flatnonzero((rows != rows.take(corner_of[vertex], axis=0)).any(axis=1))
+        first, kind = distinct_rows(np.column_stack([vertex[odd], rows[odd]]))
+        new[odd] = len(corners) + kind
+        corners = np.concatenate([corners, odd[first]])
+    return corners, new.reshape(-1, 3)
+
+
+def at_corners(channel: Floats, corners: Ints) -> Floats:
+    """[N, C]: the rows of a channel [F, 3, C] that `split_at_seams` chose."""
+    return channel.reshape(-1, channel.shape[-1]).take(corners, axis=0)

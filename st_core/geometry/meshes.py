@@ -1,48 +1,66 @@
-"""Taking in meshes that other tools made, and welding."""
+"""Making sound shapes of the meshes that other tools hand over."""
+
+from dataclasses import replace
 
 import numpy as np
-import trimesh
 
-from ..errors import SceneError
-from .part import Part, copied_visual
+from .arrays import distinct_rows, face_normals
+from .colours import Colour
+from .part import Part
+from .shape import Shape
+from .shells import label_shells
 
 # As shares of the coordinates: about float32's rounding; and well above that, but far below anything visible.
 SAME_SPOT, NUDGE = 3e-7, 1e-5
 
 
-def part_from_mesh(mesh: trimesh.Trimesh, name: str) -> Part:
-    """Copies the mesh. An unpainted one is welded; a painted one keeps the seams of its UVs."""
-    vertices, faces = np.array(mesh.vertices), np.array(mesh.faces)
-    if not len(faces) or faces.min() < 0 or faces.max() >= len(vertices):
-        raise SceneError(f"The mesh for {name!r} has no faces, or faces that name missing vertices.")
-    if not np.isfinite(vertices).all() or not np.ptp(vertices, axis=0).any():
-        raise SceneError(f"The mesh for {name!r} has no extent, or NaN or infinite vertices.")
-    used = np.zeros(len(vertices), bool)
-    used[faces] = True
-    if not used.all():  # a stray vertex would stretch the part's box, and move its pivot
-        mesh = mesh.copy()
-        mesh.remove_unreferenced_vertices()
-        return part_from_mesh(mesh, name)
-    if mesh.visual is not None and mesh.visual.defined:
-        return Part(name, vertices, faces, visual=copied_visual(mesh.visual))
-    return welded(Part(name, vertices, faces))
+def welded(shape: Shape) -> Shape:
+    """With the vertices joined that exporters split along seams and sharp edges, and none that no face uses."""
+    if not shape.is_closed:
+        step = SAME_SPOT / 3 * np.abs(shape.vertices[shape.faces]).max(initial=1e-30)
+        first, kind = distinct_rows(np.rint(shape.vertices / step))
+        shape = replace(shape, vertices=shape.vertices[first], faces=kind[shape.faces])
+    elif np.bincount(shape.faces.ravel(), minlength=len(shape.vertices)).all():
+        return shape
+    return shape.of_faces((shape.faces != np.roll(shape.faces, 1, axis=1)).all(axis=1))
 
 
-def welded(part: Part) -> Part:
-    """The bare surface, with the vertices joined that exporters split along seams and sharp edges."""
-    if part.is_closed:
-        return part if part.visual is None else part.changed(visual=None)
-    vertices, merged = np.unique(part.vertices, axis=0, return_inverse=True)
-    faces = merged.ravel()[part.faces]
-    return part.reshaped(vertices, faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)])
+def settled(shape: Shape) -> tuple[Shape, Colour | None]:
+    """The shape without its flat colour, which is the part's own; and that colour, if it had one."""
+    if shape.paint is None or not len(shape.faces):
+        return shape, None
+    paint, colour = shape.paint.settled()
+    return replace(shape, paint=paint), colour
 
 
-def closed(part: Part) -> Part:
-    """The welded surface, for whatever needs an inside."""
-    bare = welded(part)
-    if not bare.is_closed:
-        raise SceneError(f"{part.name!r} is not a closed surface, so it has no inside. Close its holes, or drop it.")
-    return bare
+def outward(part: Part) -> Part:
+    """With each solid that is inside out turned the right way. Cavities stay cavities."""
+    shape = part.shape
+    # Decoding never mixes directions, so its parts are spared the search for shells.
+    if (part.source_volume is not None and shape.volume > 0) or not shape.is_closed:
+        return part
+    shells = label_shells(shape.faces, len(shape.vertices))
+    face_shells = shells[shape.faces[:, 0]]
+    volumes = np.bincount(face_shells, shape.face_volumes(), shells.max() + 1)
+    if (volumes >= 0).all():
+        return part
+    low, high = np.full((len(volumes), 3), np.inf), np.full((len(volumes), 3), -np.inf)
+    np.minimum.at(low, shells, shape.vertices)
+    np.maximum.at(high, shells, shape.vertices)
+    wrong = np.zeros(len(volumes), bool)
+    for shell in np.flatnonzero(volumes < 0):
+        around = (low < low[shell]).all(axis=1) & (high > high[shell]).all(axis=1)
+        if not around.any():
+            wrong |= (low > low[shell]).all(axis=1) & (high < high[shell]).all(axis=1)
+            wrong[shell] = True
+    if not wrong.any():
+        return part
+    shape = shape.rewound(wrong[face_shells])
+    if shape.paint is not None and (normals := shape.paint.normals) is not None:
+        against = np.einsum("fkx,xf->f", normals, face_normals(shape.vertices, shape.faces)) < 0
+        normals = np.where((against & wrong[face_shells])[:, None, None], -normals, normals)
+        shape = replace(shape, paint=replace(shape.paint, normals=normals))
+    return part.changed(shape=shape)
 
 
 def with_distinct_vertices(part: Part) -> Part:
@@ -62,4 +80,4 @@ def with_distinct_vertices(part: Part) -> Part:
     pull = pull[crowded] / np.linalg.norm(pull[crowded], axis=1, keepdims=True).clip(min=1e-30)
     vertices = part.vertices.copy()
     vertices[crowded] += NUDGE * scale * (pull + np.random.default_rng(0).normal(0, 0.3, pull.shape))
-    return part.reshaped(vertices, part.faces)
+    return part.with_shape(replace(part.posed, vertices=vertices))

@@ -1,120 +1,155 @@
-"""One object of a scene."""
+"""One object of a scene: a shape, in a pose, under a name."""
 
-import colorsys
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import SceneError
-from .arrays import Floats, Ints, face_normals
+from .arrays import Floats, Ints, bottom_centre, frozen
+from .colours import Colour, part_colour
+from .paint import Paint
+from .shape import Shape
 
 if TYPE_CHECKING:
     import trimesh
 
-Colour = tuple[int, int, int]  # sRGB
 LONGEST_NAME = 200
+IDENTITY: Floats = frozen(np.eye(4), np.float64)
 
 
-def part_colour(index: int) -> Colour:
-    """Hues a golden angle apart, so that neighbours in the list never look alike."""
-    rgb = colorsys.hsv_to_rgb((0.58 + 0.381966 * index) % 1, (0.45, 0.62, 0.55)[index % 3], (0.85, 0.95)[index % 2])
-    red, green, blue = (round(255 * channel) for channel in rgb)
-    return red, green, blue
-
-
-def linear_colour(colour: Sequence[int]) -> tuple[float, ...]:
-    """As glTF and USD want it."""
-    return tuple(c / 255 / 12.92 if c <= 10 else ((c / 255 + 0.055) / 1.055) ** 2.4 for c in colour)
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Part:
-    """In scene coordinates, with glTF's axes: y is up. The arrays are read-only."""
+    """All but `shape` is in scene coordinates, with glTF's axes: y is up. The arrays are read-only."""
 
     name: str
-    vertices: Floats  # [V, 3]
-    faces: Ints  # [F, 3], anticlockwise from outside
-    source_volume: int | None = None
-    colour: Colour = part_colour(0)
-    visual: Any = None  # trimesh's UVs and material, or vertex colours, where another tool has painted the part
+    shape: Shape
+    pose: Floats  # [4, 4], affine: from the shape's coordinates to the scene's
+    source_volume: int | None
+    colour: Colour  # what it looks like where it has no material, and what stands for it in a list
 
-    def __post_init__(self) -> None:
-        unprintable = any(unicodedata.category(c) in ("Cc", "Cs", "Cn", "Zl", "Zp") for c in self.name)
-        if unprintable or not self.name.strip() or len(self.name) > LONGEST_NAME:
-            raise SceneError(f"A part's name must be one line of 1 to {LONGEST_NAME} characters, not {self.name!r}.")
-        for name, dtype in (("vertices", np.float64), ("faces", np.int32)):
-            array = np.ascontiguousarray(getattr(self, name), dtype).view(np.ndarray)
-            array.flags.writeable = False
-            object.__setattr__(self, name, array)
+    def __init__(
+        self,
+        name: str,
+        vertices: Floats,
+        faces: Ints,
+        source_volume: int | None = None,
+        colour: Colour = part_colour(0),
+        paint: Paint | None = None,
+    ) -> None:
+        self._fill(name, Shape(vertices, faces, paint), IDENTITY, source_volume, colour)
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        shape: Shape,
+        pose: Floats = IDENTITY,
+        source_volume: int | None = None,
+        colour: Colour = part_colour(0),
+    ) -> "Part":
+        """A part that shares its shape."""
+        part = cls.__new__(cls)
+        part._fill(name, shape, pose, source_volume, colour)
+        return part
+
+    def _fill(self, name: str, shape: Shape, pose: Floats, source_volume: int | None, colour: Colour) -> None:
+        if not all(map(is_printable, name)) or not name.strip() or len(name) > LONGEST_NAME:
+            raise SceneError(f"A part's name must be one line of 1 to {LONGEST_NAME} characters, not {name!r}.")
+        pose = frozen(pose, np.float64)
+        vars(self).update(name=name, shape=shape, pose=pose, source_volume=source_volume, colour=colour)
 
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
-        """The first part, holding all their meshes side by side."""
+        """The first part, holding all their meshes side by side, each looking as it did."""
         if len(parts) == 1:
             return parts[0]
-        offsets = np.cumsum([0, *(len(part.vertices) for part in parts[:-1])])
-        faces = np.concatenate([part.faces + offset for part, offset in zip(parts, offsets, strict=True)])
-        return parts[0].reshaped(np.concatenate([part.vertices for part in parts]), faces)
+        shapes = [part.posed for part in parts]
+        if any(part.shape.paint is not None or part.colour != parts[0].colour for part in parts):
+            shapes = [replace(part.posed, paint=part.look) for part in parts]
+        return parts[0].with_shape(Shape.joined(shapes))
 
-    def reshaped(self, vertices: Floats, faces: Ints) -> "Part":
-        return replace(self, vertices=vertices, faces=faces, visual=None)
-
-    def changed(self, **labels: Any) -> "Part":
-        """With another name or colour, keeping what has been measured."""
-        part = replace(self, **labels)
-        vars(part).update({key: vars(self)[key] for key in ("bounds", "volume", "is_closed") if key in vars(self)})
+    def changed(self, **changes: Any) -> "Part":
+        """With other values for some of its fields."""
+        part = self.of(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
+        if "posed" in vars(self) and not changes.keys() & {"shape", "pose"}:
+            vars(part)["posed"] = self.posed
         return part
 
-    @property
-    def mesh(self) -> "trimesh.Trimesh":
-        """A new copy each time, which the caller may edit."""
-        import trimesh
+    def with_shape(self, shape: Shape) -> "Part":
+        """With another shape, which is in scene coordinates."""
+        return self.changed(shape=shape, pose=IDENTITY)
 
-        visual = None if self.visual is None else copied_visual(self.visual)
-        return trimesh.Trimesh(
-            self.vertices.copy(), self.faces, visual=visual, process=False, metadata={"name": self.name}
-        )
+    def reshaped(self, vertices: Floats, faces: Ints) -> "Part":
+        """With other faces, in scene coordinates, and so without its paint."""
+        return self.with_shape(Shape(vertices, faces, faceted=self.shape.faceted))
+
+    def painted(self, paint: Paint | None) -> "Part":
+        """With other paint, whose corners are those of `faces`."""
+        return self.with_shape(replace(self.posed, paint=paint))
+
+    def transformed(self, matrix: Floats) -> "Part":
+        return self.changed(pose=matrix @ self.pose)
+
+    def moved(self, offset: Floats, scale: float = 1.0) -> "Part":
+        return self.transformed(translation(offset) @ np.diag([scale, scale, scale, 1]))
+
+    def at_origin(self) -> "Part":
+        return self.with_shape(self.posed).moved(-self.pivot)
 
     @cached_property
-    def bounds(self) -> Floats:
-        """[2, 3]: the lowest and the highest corner."""
-        columns = np.ascontiguousarray(self.vertices.T)
-        bounds = np.stack([columns.min(axis=1), columns.max(axis=1)])
-        bounds.flags.writeable = False
-        return bounds
+    def posed(self) -> Shape:
+        """Its shape in scene coordinates."""
+        return self.shape if self.pose is IDENTITY else self.shape.transformed(self.pose)
+
+    @property
+    def vertices(self) -> Floats:
+        return self.posed.vertices
+
+    @property
+    def faces(self) -> Ints:
+        return self.posed.faces
+
+    @property
+    def paint(self) -> Paint | None:
+        return self.posed.paint
+
+    @property
+    def look(self) -> Paint:
+        """Its paint or else its colour, always with materials."""
+        return self.posed.paint_or(self.colour)
 
     @property
     def is_painted(self) -> bool:
-        """Whether it has a texture or vertex colours, which reshaping would lose. Bare UVs do not count."""
-        return self.visual is not None and (self.visual.kind != "texture" or has_image(self.visual.material))
+        """Whether there is more to its looks than its colour. Bare UVs and normals do not count."""
+        return self.shape.paint is not None and bool(self.shape.paint.materials)
+
+    @property
+    def mesh(self) -> "trimesh.Trimesh":
+        """A new copy each time, which the caller may edit. It is split along the seams of its paint."""
+        from .trimeshes import to_trimesh  # trimesh is slow to import
+
+        return to_trimesh(self.posed, self.name)
+
+    @property
+    def bounds(self) -> Floats:
+        """[2, 3]: the lowest and the highest corner."""
+        return self.posed.bounds
 
     @property
     def size(self) -> Floats:
         return self.bounds[1] - self.bounds[0]
 
-    @cached_property
+    @property
     def volume(self) -> float:
-        return float(face_normals(self.vertices, self.faces)[1] @ self._face_heights() / 2)
+        return abs(self.shape.volume * float(np.linalg.det(self.pose)))
 
-    def underside_area(self, below: float) -> float:
-        """The area, as seen from beneath, of the faces that look down from under that height."""
-        low = self.faces[self.vertices[:, 1].take(self.faces[:, 0]) <= below]
-        return float(-face_normals(self.vertices, low)[1].clip(max=0).sum() / 2)
-
-    def _face_heights(self) -> Floats:
-        heights = (self.vertices[:, 1] - self.bounds[0, 1]).take(self.faces)
-        return (heights[:, 0] + heights[:, 1] + heights[:, 2]) / 3
-
-    @cached_property
+    @property
     def is_closed(self) -> bool:
-        """Whether every edge is used exactly once in each direction."""
-        start, end = self.faces.ravel().astype(np.int64), self.faces[:, [1, 2, 0]].ravel().astype(np.int64)
-        forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
-        return bool(len(start) and (start != end).all() and np.diff(forward).all() and (forward == backward).all())
+        return self.shape.is_closed
 
     @property
     def pivot(self) -> Floats:
@@ -123,42 +158,42 @@ class Part:
 
     @property
     def transform(self) -> Floats:
-        """[4, 4]: from the part's own coordinates, whose origin is the pivot, to the scene's."""
-        matrix = np.eye(4)
-        matrix[:3, 3] = self.pivot
-        return matrix
-
-    def moved(self, offset: Floats, scale: float = 1.0) -> "Part":
-        return replace(self, vertices=self.vertices * scale + offset)
-
-    def at_origin(self) -> "Part":
-        part = self.moved(-self.pivot)
-        vars(part)["vertex_normals"] = self.vertex_normals
-        return part
-
-    @cached_property
-    def vertex_normals(self) -> Floats:
-        """[V, 3], of unit length; larger faces count for more."""
-        corners = self.faces.ravel()
-        normals = face_normals(self.vertices, self.faces)
-        sums = np.stack([np.bincount(corners, np.repeat(axis, 3), len(self.vertices)) for axis in normals], axis=1)
-        if self.visual is not None:  # a seam in the UVs must not show in the shading
-            spots = np.unique(self.vertices, axis=0, return_inverse=True)[1].ravel()
-            sums = np.stack([np.bincount(spots, axis)[spots] for axis in sums.T], axis=1)
-        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-        return np.divide(sums, lengths, out=np.broadcast_to([0.0, 1.0, 0.0], sums.shape).copy(), where=lengths > 0)
+        """[4, 4]: from the coordinates of the part's own files, whose origin is the pivot, to the scene's."""
+        return translation(self.pivot)
 
 
-def has_image(material: Any) -> bool:
-    maps = ("image", "baseColorTexture", "metallicRoughnessTexture", "normalTexture", "emissiveTexture")
-    return any(getattr(material, name, None) is not None for name in maps)
+@dataclass(frozen=True)
+class Dropped:
+    """Something that the model made or a file held, and the scene does not."""
+
+    name: str | None  # None for what never was a part of its own
+    reason: str
+    source_volume: int | None = None
+    volume: float = 0.0
+    position: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+    @classmethod
+    def of(cls, part: Part, reason: str) -> "Dropped":
+        return cls(part.name, reason, part.source_volume, part.volume, tuple(part.pivot.tolist()))
 
 
-def copied_visual(visual: Any) -> Any:
-    """trimesh's own copy of colours needs the mesh that they came from."""
-    return visual.copy() if visual.kind == "texture" else type(visual)(vertex_colors=visual.vertex_colors.copy())
+def is_printable(character: str) -> bool:
+    """Unassigned characters are, since this Python may be older than an emoji. XML forbids the last two."""
+    return unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and character not in "\ufffe\uffff"
 
 
-def bottom_centre(bounds: Floats) -> Floats:
-    centre = bounds.mean(axis=0)
-    return np.array([centre[0], bounds[0, 1], centre[2]])
+def translation(offset: Floats) -> Floats:
+    matrix = np.eye(4)
+    matrix[:3, 3] = offset
+    return matrix
+
+
+def bounds_of(parts: Sequence[Part]) -> Floats:
+    corners = np.concatenate([part.bounds for part in parts])
+    return np.stack([corners.min(axis=0), corners.max(axis=0)])
+
+
+def bare_mesh(parts: Sequence[Part]) -> tuple[Shape, Ints]:
+    """All parts as one mesh without paint, and for each of its faces the index of its part."""
+    owners = np.repeat(np.arange(len(parts)), [len(part.faces) for part in parts])
+    return Shape.joined([Shape(part.vertices, part.faces) for part in parts]), owners

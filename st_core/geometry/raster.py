@@ -1,10 +1,14 @@
 """Where parallel rays through a grid meet triangles. Pictures, voxels and contacts are all read from this."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Floats, Ints, ragged_range
+
+BAND_HITS = 2_000_000
 
 
 class Hits(NamedTuple):
@@ -19,10 +23,24 @@ def cast_rays(vertices: Floats, faces: Ints, size: int) -> Hits:
     Spans are half-open, and an edge is computed alike for both its faces, so a ray through a
     closed mesh enters exactly as often as it leaves.
     """
+    return Hits(*map(np.concatenate, zip(*cast_in_bands(vertices, faces, size), strict=True)))
+
+
+def cast_in_bands(vertices: Floats, faces: Ints, size: int) -> Iterator[Hits]:
+    """The same, some rows at a time, so that memory does not grow with the layers that a ray passes."""
     x, y, z = np.ascontiguousarray(vertices.T)
-    rows = _first_pixel(y, size).take(faces.T)
-    first_row = rows.min(axis=0)
-    row_counts = rows.max(axis=0) - first_row
+    rows, columns = _first_pixel(y, size).take(faces.T), _first_pixel(x, size).take(faces.T)
+    first, last, widths = rows.min(axis=0), rows.max(axis=0), np.ptp(columns, axis=0) + 1
+    # By the faces' boxes: at most this many hits in each row.
+    most = np.cumsum(np.bincount(first, widths, size + 1) - np.bincount(last, widths, size + 1))[:size]
+    starts = np.unique(np.cumsum(most) // BAND_HITS, return_index=True)[1]
+    for start, end in pairwise([*starts.tolist(), size]):
+        first_row = first.clip(start, end)
+        yield _cast((x, y, z), faces, size, first_row, last.clip(start, end) - first_row)
+
+
+def _cast(coordinates: tuple[Floats, ...], faces: Ints, size: int, first_row: Ints, row_counts: Ints) -> Hits:
+    x, y, z = coordinates
     spanning = np.flatnonzero(row_counts)
     corners = faces.take(spanning, axis=0)
     top, middle, bottom = np.take_along_axis(corners, y.take(corners).argsort(axis=1), axis=1).T

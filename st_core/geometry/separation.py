@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from ..scene import Dropped, Scene
 from .arrays import Floats, Ints
-from .meshes import with_distinct_vertices
-from .part import Part
+from .crumbs import sweep_crumbs
+from .meshes import outward, with_distinct_vertices
+from .part import Dropped, Part, bare_mesh
+from .shape import Shape
 from .shells import label_shells, split_by_label
-from .solids import check_unpainted, solid_arrays, to_solid, union
+from .solids import absorbed, closed, face_ids, solid_faces, solid_from, to_solid
+from .transfer import after_cutting
 
 # Two solids that share this much of their union are one object, made twice.
 DUPLICATE_IOU = 0.6
@@ -21,16 +22,17 @@ SWALLOWED = 2e-3
 NEGLIGIBLE = 1e-4
 
 
-def separate(scene: Scene) -> Scene:
-    """Of two parts, one keeps its shape: a painted one, else the ground, else the one with the longer diagonal."""
-    ground = scene.ground
-    ranked = sorted(scene.parts, key=lambda part: (not part.is_painted, part is not ground, -np.linalg.norm(part.size)))
+def separate(parts: Sequence[Part], ground: str) -> tuple[list[Part], list[Dropped]]:
+    """Of two parts, one keeps its shape: the one named `ground`, or else the one with the longer diagonal."""
+    ranked = sorted(map(outward, parts), key=lambda part: (part.name != ground, -np.linalg.norm(part.size)))
     ranked, duplicates = _merge_duplicates(ranked)
+    whole = {part.name: part for part in ranked}
     cut, swallowed = _cut(ranked)
     by_name = {part.name: part for part in cut}
-    _leave_stubs_to_ground(by_name, ground.name, were_cut={part.name for part in set(cut) - set(ranked)})
-    parts = (by_name[part.name] for part in scene.parts if part.name in by_name)
-    return replace(scene.with_parts(parts, duplicates + swallowed), is_separated=True)
+    were_cut = [part.name for part in cut if part is not whole[part.name]]
+    _leave_stubs_to_ground(by_name, ground, were_cut)
+    crumbs = sweep_crumbs(by_name, {name: whole[name] for name in were_cut})
+    return [by_name[part.name] for part in parts if part.name in by_name], duplicates + swallowed + crumbs
 
 
 def _shared_extents(boxes: Floats, box: Floats) -> Floats:
@@ -51,7 +53,7 @@ def _merge_duplicates(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]
         for other in (other for other in np.flatnonzero(alike).tolist() if other in kept):
             common = (to_solid(kept[other]) ^ to_solid(part)).volume()
             if common >= DUPLICATE_IOU * (kept[other].volume + part.volume - common):
-                kept[other] = union([kept[other], kept.pop(index)])
+                kept[other] = absorbed(kept[other], [kept.pop(index)])
                 dropped.append(Dropped.of(part, f"a duplicate of {kept[other].name}, and merged into it"))
                 break
     return list(kept.values()), dropped
@@ -66,7 +68,6 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
         elif rest is part or part.volume - rest.volume <= NEGLIGIBLE * smallest:
             parts.append(part)
         else:
-            check_unpainted(part, "Separating")
             parts.append(with_distinct_vertices(rest))
     return parts, dropped
 
@@ -91,38 +92,56 @@ def _rests(ranked: Sequence[Part]) -> dict[Part, tuple[Part, float]]:
         if own or index in cutters:  # a part that touches nothing need not even be closed
             tiers[tier_of[index]].append(index)
 
-    solids, rests = {tier: to_solid(*(ranked[i] for i in members)) for tier, members in tiers.items()}, {}
+    involved = {index: closed(ranked[index]) for members in tiers.values() for index in members}
+    ids = dict(zip(involved, face_ids(list(involved.values())), strict=True)) if involved else {}
+    has_paint = any(part.paint is not None for part in involved.values())
+    solids, rests = {}, {}
+    for tier, members in tiers.items():
+        own_ids = np.concatenate([ids[index] for index in members]) if has_paint else None
+        solids[tier] = solid_from(bare_mesh([involved[index] for index in members])[0], own_ids)
     for tier in range(1, len(tiers)):
         solid, members = solids[tier], tiers[tier]
         for earlier in sorted({tier_of[winner] for index in members for winner in winners[index]}):
             solid = solid - solids[earlier]
             solid.num_tri()  # evaluates now; left lazy, manifold3d would first unite all that is subtracted
-        for index, piece in zip(members, _split_by_box(*solid_arrays(solid), boxes[members]), strict=True):
-            smallest = min(ranked[involved].volume for involved in (index, *winners[index]))
-            rests[ranked[index]] = ranked[index].reshaped(*piece), smallest
+        vertices, faces, sources = solid_faces(solid)
+        owners = _box_owners(vertices, faces, boxes[members])
+        face_owners, pieces = owners[faces[:, 0]], split_by_label(vertices, faces, owners, len(members))
+        for place, (index, piece) in enumerate(zip(members, pieces, strict=True)):
+            part = involved[index]
+            rest = Shape(*piece, faceted=part.shape.faceted)
+            if part.paint is not None:
+                origins = sources[face_owners == place] - ids[index][0]
+                rest = after_cutting(
+                    part.posed, rest, np.where((origins >= 0) & (origins < len(part.faces)), origins, -1)
+                )
+            rests[ranked[index]] = part.with_shape(rest), min(ranked[i].volume for i in (index, *winners[index]))
     return rests
 
 
-def _leave_stubs_to_ground(parts: dict[str, Part], ground_name: str, were_cut: set[str]) -> None:
+def _leave_stubs_to_ground(parts: dict[str, Part], ground_name: str, were_cut: Sequence[str]) -> None:
     """A prop that went right through a thin ground is cut in two. The piece underneath would anchor it there."""
     ground, stubs = parts.get(ground_name), []
-    if ground is None or ground.is_painted:
+    if ground is None:
         return
-    for name in sorted(were_cut - {ground_name}):
+    for name in were_cut:
         part = parts[name]
         if part.bounds[0, 1] < ground.bounds[0, 1]:
             shells = label_shells(part.faces, len(part.vertices))
             is_stub = np.isin(shells, shells[part.vertices[:, 1] < ground.bounds[0, 1]])
             if not is_stub[part.vertices[:, 1].argmax()]:
-                rest, stub = split_by_label(part.vertices, part.faces, is_stub.astype(int), 2)
-                parts[name] = part.reshaped(*rest)
-                stubs.append(part.reshaped(*stub))
+                in_stub = is_stub[part.faces[:, 0]]
+                parts[name] = part.with_shape(part.posed.of_faces(~in_stub))
+                stubs.append(part.with_shape(part.posed.of_faces(in_stub)))
     if stubs:
-        parts[ground_name] = union([ground, *stubs])
+        parts[ground_name] = absorbed(ground, stubs)
 
 
-def _split_by_box(vertices: Floats, faces: Ints, boxes: Floats) -> list[tuple[Floats, Ints]]:
+def _box_owners(vertices: Floats, faces: Ints, boxes: Floats) -> Ints:
+    """[V]: the box that each vertex's shell lies in."""
+    if len(boxes) == 1:
+        return np.zeros(len(vertices), int)
     shells = label_shells(faces, len(vertices))
     samples = vertices[np.unique(shells, return_index=True)[1]]
     owners = np.array([_shared_extents(boxes, np.stack([point, point])).min(axis=1).argmax() for point in samples], int)
-    return split_by_label(vertices, faces, owners[shells], len(boxes))
+    return owners[shells]

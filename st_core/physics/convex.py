@@ -7,7 +7,7 @@ from scipy.spatial import ConvexHull, QhullError
 
 from ..errors import optional_module
 from ..geometry.arrays import Floats
-from ..geometry.meshes import welded
+from ..geometry.meshes import outward, welded
 from ..geometry.part import Part
 from ..geometry.simplification import decimate
 
@@ -43,7 +43,7 @@ def _extremes(part: Part) -> Floats:
 
 def convex_pieces(part: Part, concavity: float) -> list[Floats]:
     """Each piece's hull vertices [V, 3]. Slivers, which stop a simulator's load, are left out."""
-    part = welded(part)
+    part = outward(part.with_shape(welded(part.posed)))
     if is_convex(part, concavity):
         clouds = [decimate(part, HULL_FACES).vertices]
     else:

@@ -51,7 +51,7 @@ class Exporting(Settings):
     stl: bool = switch(False, "An STL for each part.")
     usd: bool = switch(False, "USD with rigid bodies and colliders. Needs the package usd-core.")
     mjcf: bool = switch(False, "A MuJoCo model. Needs the package coacd.")
-    preview: bool = switch(True, "A picture of the scene in part colours.")
+    preview: bool = switch(True, "A picture of the scene in its colours.")
 
     @classmethod
     def of(cls, formats: Iterable[str] | None) -> "Exporting":

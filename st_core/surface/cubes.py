@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from ..geometry.arrays import Flags, Floats, Ints, ragged_range
-from .search import Crossings
+from .search import WAVE, Crossings
 
 # Vertices keep this share of an edge from its ends, so that welding by position never joins two.
 MARGIN = 2e-3
@@ -85,11 +85,16 @@ def march(crossings: Crossings) -> Surface:
     vertex_at[axis, cell] = np.arange(len(cell))
     cell_at = np.zeros(crossings.slots.max() + 1, np.int32)
     cell_at[crossings.slots[0]] = np.arange(cell_count)
-    corner_cells = cell_at.take(crossings.slots)
 
     counts, first_rows, corners, axes = _table()
-    owner, nth = ragged_range(counts[crossings.cases])
-    row = first_rows[crossings.cases][owner] + nth
-    edge_cells = corner_cells.take((corners * cell_count).take(row, axis=0) + owner[:, None])
-    faces = vertex_at.take((axes * cell_count).take(row, axis=0) + edge_cells)
-    return Surface(vertices, faces, enters=high[axis == 2] > 0)
+    faces = []
+    for start in range(0, cell_count, WAVE):  # the indices take several times the faces' memory
+        cases, corner_cells = (
+            crossings.cases[start : start + WAVE],
+            cell_at.take(crossings.slots[:, start : start + WAVE]),
+        )
+        owner, nth = ragged_range(counts[cases])
+        row = first_rows[cases][owner] + nth
+        edge_cells = corner_cells.take((corners * len(cases)).take(row, axis=0) + owner[:, None])
+        faces.append(vertex_at.take((axes * cell_count).take(row, axis=0) + edge_cells))
+    return Surface(vertices, np.concatenate(faces), enters=high[axis == 2] > 0)

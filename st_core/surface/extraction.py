@@ -1,4 +1,4 @@
-"""Fields to a scene: search, mesh, and split into solids."""
+"""Fields to parts: search, mesh, and split into solids."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +8,12 @@ import numpy as np
 
 from ..errors import SceneError
 from ..geometry.arrays import Flags, Floats, Ints
-from ..geometry.part import Part, part_colour
+from ..geometry.colours import part_colour
+from ..geometry.part import Dropped, Part
 from ..geometry.shells import label_shells, split_by_label
-from ..scene import Dropped, Scene
-from ..settings import RESOLUTION, Decoding
+from ..settings import Decoding
 from .cubes import Surface, march
-from .lattice import Field, Sampler
+from .lattice import Field, FieldEvaluator
 from .search import Crossings, coarse_ticks, find_crossings
 
 SEARCH_RESOLUTION = {"exact": 96, "fast": 64}
@@ -22,28 +22,21 @@ GLTF_AXES = [1, 2, 0]  # glTF's x, y, z are the model's y, z, x
 PROGRESS_STEPS = 100
 
 
-def extract_scene(
+def extract_parts(
     fields: Sequence[Field],
-    resolution: int = RESOLUTION,
-    *,
-    split: bool = Decoding.split,
-    min_size: float = Decoding.min_size,
-    preset: str = Decoding.preset,
-    chunk: int = CHUNK,
-    progress: Callable[[int, int], None] | None = None,
-) -> Scene:
-    """The solids of each field, which takes CPU points [P, 3] in the model's z-up box to values [P], positive inside.
-
-    `progress` is called after every chunk of points, and may raise to cancel.
-    """
-    settings = Decoding(preset, resolution, split, min_size)
-    search_resolution = SEARCH_RESOLUTION[preset]
+    resolution: int,
+    settings: Decoding,
+    chunk: int,
+    progress: Callable[[int, int], None] | None,
+) -> tuple[tuple[Part, ...], tuple[Dropped, ...]]:
+    """The fields' solids, largest first, and those that were too small to keep."""
+    search_resolution = SEARCH_RESOLUTION[settings.preset]
     meter = _Meter(len(fields), len(coarse_ticks(resolution, search_resolution)) ** 3, progress)
     meshing = []
     with ThreadPoolExecutor(max_workers=1) as mesher:  # one volume is meshed while the next is queried
         for volume, field in enumerate(fields):
             meter.start(volume)
-            crossings = find_crossings(Sampler(field, resolution, chunk, meter.add), search_resolution)
+            crossings = find_crossings(FieldEvaluator(field, resolution, chunk, meter.add), search_resolution)
             if crossings is not None:
                 meshing.append(mesher.submit(_parts, crossings, volume, settings))
     meter.start(len(fields))
@@ -56,7 +49,7 @@ def extract_scene(
             f"The volumes hold nothing{specks}. Try another seed, more steps or a lower cfg, "
             "and check that the prepared picture shows the scene."
         )
-    return Scene(_named(parts), dropped)
+    return _named(parts), dropped
 
 
 def _named(parts: Iterable[Part]) -> tuple[Part, ...]:
@@ -73,10 +66,10 @@ def _parts(crossings: Crossings, volume: int, settings: Decoding) -> tuple[list[
         if not len(faces):
             continue
         part = Part("part", points, faces, source_volume=volume)
-        if part.volume > 0 and part.size.max() >= settings.min_size:
+        if part.shape.volume > 0 and part.size.max() >= settings.min_size:
             parts.append(part)
         else:
-            reason = "smaller than min_size" if part.volume > 0 else "a cavity whose wall is thinner than a cell"
+            reason = "smaller than min_size" if part.shape.volume > 0 else "a cavity whose wall is thinner than a cell"
             dropped.append(replace(Dropped.of(part, reason), name=None))
     if parts and not settings.split:
         parts = [Part.joined(parts)]

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..errors import SceneError, is_out_of_memory
 from ..geometry.arrays import Flags, Floats, Ints
+from ..limits import MAX_SURFACE_CELLS
 
 # points [P, 3] in [-1, 1] -> values [P], positive inside
 Field = Callable[[Tensor], Tensor]
@@ -17,9 +18,18 @@ BRICK_POINTS = BRICK**3
 SMALLEST_CHUNK = 256
 # What a solid's value becomes on the box's own faces, which closes it there.
 JUST_OUTSIDE = -1e-6
+# A surface crosses about 64 cells of each brick that it passes. Noise opens bricks long before its cells are counted.
+MAX_BRICKS = MAX_SURFACE_CELLS // 50
 
 
-class Sampler:
+def too_much_surface() -> SceneError:
+    return SceneError(
+        f"The surface crosses more than {MAX_SURFACE_CELLS:,} cells, or is scattered as widely, so the latent is "
+        "probably still noise. Sample it to the end, or lower the resolution."
+    )
+
+
+class FieldEvaluator:
     """Evaluates a field at lattice points in chunks, which shrink when the device runs out of memory."""
 
     def __init__(self, field: Field, resolution: int, chunk: int, after_chunk: Callable[[int], None]) -> None:
@@ -55,9 +65,9 @@ class SparseLattice:
     A point's `slot` is its place in the pools; slots never move.
     """
 
-    def __init__(self, sampler: Sampler) -> None:
-        self.sampler = sampler
-        self.resolution = sampler.resolution
+    def __init__(self, evaluator: FieldEvaluator) -> None:
+        self.evaluator = evaluator
+        self.resolution = evaluator.resolution
         self._side = self.resolution // BRICK + 1
         brick, within = np.divmod(np.arange(self.resolution + 1, dtype=np.int32), BRICK)
         # A point's address, its brick's number times 512 plus its place there, is a sum of one term per axis.
@@ -99,7 +109,7 @@ class SparseLattice:
         unknown = np.flatnonzero(np.isnan(self._values.take(slots)))
         if len(unknown):
             unknown = unknown[self._once_each(slots[unknown])]
-            self._values[slots[unknown]] = self.sampler(self._points(addresses[unknown]))
+            self._values[slots[unknown]] = self.evaluator(self._points(addresses[unknown]))
         return self._values.take(slots), slots
 
     def _once_each(self, slots: Ints) -> Flags:
@@ -117,10 +127,12 @@ class SparseLattice:
         return starts + (addresses & (BRICK_POINTS - 1))
 
     def _allocate(self, bricks: Ints) -> None:
+        if self.size // BRICK_POINTS + len(bricks) > MAX_BRICKS:
+            raise too_much_surface()
         self._brick_starts[bricks] = self.size + BRICK_POINTS * np.arange(len(bricks))
         self.size += BRICK_POINTS * len(bricks)
         if self.size > len(self._values):
-            extra = self.size * 5 // 4 - len(self._values)
+            extra = min(self.size * 5 // 4, MAX_BRICKS * BRICK_POINTS) - len(self._values)
             self._values = np.pad(self._values, (0, extra), constant_values=np.nan)
             self._visited = np.pad(self._visited, (0, extra))
             self._scratch = np.empty(len(self._values), np.int32)

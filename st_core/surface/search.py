@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import SceneError
 from ..geometry.arrays import Floats, Ints
 from ..limits import MAX_SURFACE_CELLS
-from .lattice import Sampler, SparseLattice
+from .lattice import FieldEvaluator, SparseLattice, too_much_surface
 
 # The field is a truncated distance: a value this large says nothing about what is near.
 SATURATED = 0.95
@@ -37,14 +36,14 @@ def coarse_ticks(resolution: int, search_resolution: int) -> Ints:
     return np.append(np.arange(0, resolution, stride), resolution).astype(np.int16)
 
 
-def find_crossings(sampler: Sampler, search_resolution: int) -> Crossings | None:
+def find_crossings(evaluator: FieldEvaluator, search_resolution: int) -> Crossings | None:
     """None where the field has no surface."""
-    ticks = coarse_ticks(sampler.resolution, search_resolution)
+    ticks = coarse_ticks(evaluator.resolution, search_resolution)
     grid = np.stack(np.meshgrid(ticks, ticks, ticks, indexing="ij")).reshape(3, -1)
-    coarse = sampler(grid).reshape((len(ticks),) * 3)
-    lattice = SparseLattice(sampler)
+    coarse = evaluator(grid).reshape((len(ticks),) * 3)
+    lattice = SparseLattice(evaluator)
     brackets = [_sign_changes(coarse, ticks)]
-    if len(ticks) <= sampler.resolution:
+    if len(ticks) <= evaluator.resolution:
         brackets += _descend(lattice, ticks[_dips(coarse)], stride=int(ticks[1]))
     inside, outside = (np.concatenate(ends, axis=1) for ends in zip(*brackets, strict=True))
     return _follow(lattice, _bisect(lattice, inside, outside)) if inside.size else None
@@ -112,10 +111,7 @@ def _follow(lattice: SparseLattice, seeds: Ints) -> Crossings:
         cases = ((values > 0).view(np.uint8) << np.arange(8, dtype=np.uint8)[:, None]).sum(axis=0, dtype=np.uint8)
         found.append((cells, cases, values[[0, 4, 2, 1]], slots))
         if (count := count + len(cases)) > MAX_SURFACE_CELLS:
-            raise SceneError(
-                f"The surface crosses more than {MAX_SURFACE_CELLS:,} cells, so the latent is probably still noise. "
-                "Sample it to the end, or lower the resolution."
-            )
+            raise too_much_surface()
         on_face = cases & _FACES[:, None]
         step, cell = np.nonzero((on_face != 0) & (on_face != _FACES[:, None]))
         beyond = cells.take(cell, axis=1) + _STEPS.take(step, axis=1)

@@ -157,8 +157,8 @@ def test_parts_go_out_as_copies_and_come_back_in_place(graph):
 def assert_crate_is_textured(scene):
     crate, wanted = scene.part("crate"), textured(yard().part("crate").mesh).visual
     np.testing.assert_allclose(crate.bounds, yard().part("crate").bounds, atol=1e-6)
-    np.testing.assert_allclose(crate.visual.uv, wanted.uv, atol=1e-6)
-    np.testing.assert_array_equal(crate.visual.material.baseColorTexture, wanted.material.baseColorTexture)
+    np.testing.assert_allclose(crate.mesh.visual.uv[crate.mesh.faces], wanted.uv.reshape(-1, 3, 2), atol=1e-6)
+    np.testing.assert_array_equal(crate.mesh.visual.material.baseColorTexture, wanted.material.baseColorTexture)
 
 
 def test_a_part_textured_by_another_pack_comes_back_whole(graph):

@@ -1,0 +1,111 @@
+"""A painted mesh in coordinates of its own, which any number of parts may share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Flags, Floats, Ints, box_of, face_normals, frozen, unit
+from .colours import Colour
+from .materials import Material
+from .paint import Paint
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The arrays are read-only, and never the caller's."""
+
+    vertices: Floats  # [V, 3]
+    faces: Ints  # [F, 3], anticlockwise from outside
+    paint: Paint | None = None
+    faceted: bool = False  # shaded face by face, as a glTF mesh without normals is
+
+    def __post_init__(self) -> None:
+        vars(self).update(vertices=frozen(self.vertices, np.float64), faces=frozen(self.faces, np.int32))
+
+    @classmethod
+    def joined(cls, shapes: Sequence["Shape"]) -> "Shape":
+        """Side by side. If any has paint, all must have materials."""
+        if len(shapes) == 1:
+            return shapes[0]
+        offsets = np.cumsum([0, *(len(shape.vertices) for shape in shapes[:-1])]).tolist()
+        faces = np.concatenate([shape.faces + offset for shape, offset in zip(shapes, offsets, strict=True)])
+        paints = [shape.paint for shape in shapes if shape.paint is not None]
+        if any(paint.normals is not None for paint in paints):
+            paints = [replace(p, normals=shape.corner_normals) for p, shape in zip(paints, shapes, strict=True)]
+        vertices = np.concatenate([shape.vertices for shape in shapes])
+        return cls(vertices, faces, Paint.joined(paints) if paints else None, all(shape.faceted for shape in shapes))
+
+    @cached_property
+    def bounds(self) -> Floats:
+        return box_of(self.vertices)
+
+    @cached_property
+    def volume(self) -> float:
+        """Negative if it is inside out."""
+        return float(self.face_volumes().sum())
+
+    def face_volumes(self) -> Floats:
+        """[F]: the signed volume under each face."""
+        heights = (self.vertices[:, 1] - self.bounds[0, 1]).take(self.faces)
+        return face_normals(self.vertices, self.faces)[1] * (heights[:, 0] + heights[:, 1] + heights[:, 2]) / 6
+
+    @cached_property
+    def is_closed(self) -> bool:
+        """Whether every edge is used exactly once in each direction."""
+        start, end = self.faces.ravel().astype(np.int64), self.faces[:, [1, 2, 0]].ravel().astype(np.int64)
+        forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
+        return bool(len(start) and (start != end).all() and np.diff(forward).all() and (forward == backward).all())
+
+    @cached_property
+    def vertex_normals(self) -> Floats:
+        """[V, 3], of unit length; larger faces count for more."""
+        corners, normals = self.faces.ravel(), face_normals(self.vertices, self.faces)
+        return unit(
+            np.stack([np.bincount(corners, np.repeat(axis, 3), len(self.vertices)) for axis in normals], axis=1)
+        )
+
+    @property
+    def corner_normals(self) -> Floats:
+        """[F, 3, 3], as it is shaded."""
+        if self.paint is not None and self.paint.normals is not None:
+            return self.paint.normals
+        if self.faceted:
+            return unit(face_normals(self.vertices, self.faces).T)[:, None].repeat(3, axis=1)
+        return self.vertex_normals.take(self.faces, axis=0)
+
+    def paint_or(self, colour: Colour) -> Paint:
+        """Its paint, with a plain material in that colour if it has none."""
+        if self.paint is None:
+            return Paint.of(Material.plain(colour), len(self.faces))
+        return self.paint if self.paint.materials else replace(self.paint, materials=(Material.plain(colour),))
+
+    def transformed(self, matrix: Floats) -> "Shape":
+        """By an affine map [4, 4]. A mirror image still faces outward."""
+        linear = matrix[:3, :3]
+        keeps_directions = linear[0, 0] > 0 and np.array_equal(linear, linear[0, 0] * np.eye(3))
+        paint = self.paint
+        if paint is not None and keeps_directions:
+            paint = replace(paint, materials=tuple(m.scaled(float(linear[0, 0])) for m in paint.materials))
+        elif paint is not None:
+            paint = paint.transformed(linear)
+        vertices = self.vertices * linear[0, 0] if keeps_directions else self.vertices @ linear.T
+        shape = replace(self, vertices=vertices + matrix[:3, 3], paint=paint)
+        kept = ("is_closed", "vertex_normals") if keeps_directions else ("is_closed",)
+        vars(shape).update({key: vars(self)[key] for key in kept if key in vars(self)})
+        return shape.rewound(np.ones(len(self.faces), bool)) if np.linalg.det(linear) < 0 else shape
+
+    def rewound(self, chosen: Flags) -> "Shape":
+        """With the chosen faces' corners in the opposite order."""
+        faces = np.where(chosen[:, None], self.faces[:, ::-1], self.faces)
+        paint = self.paint and self.paint.mapped(slice(None), lambda v: np.where(chosen[:, None, None], v[:, ::-1], v))
+        return replace(self, faces=faces, paint=paint)
+
+    def of_faces(self, chosen: Flags | Ints) -> "Shape":
+        """Those faces, with only the vertices that they use."""
+        faces = self.faces[chosen]
+        used = np.zeros(len(self.vertices), bool)
+        used[faces] = True
+        paint = self.paint and self.paint.of_faces(chosen)
+        return replace(self, vertices=self.vertices[used], faces=(np.cumsum(used) - 1)[faces], paint=paint)
