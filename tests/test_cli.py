@@ -18,12 +18,16 @@ from checks import (
 )
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from setting_cases import CHANGES
 from shapes import DECODING_CASES, FIELDS, room, textured, yard
 from test_simulators import load_mjcf, simulate
 from user_files import BAD_PICTURES, BAD_WEIGHTS, PICTURES, cut_out, full_frame, write_mini_folder, write_picture
 
 import st_core as st
+from st_core.commands.arguments import build_parser
+from st_core.commands.generation import recipe_and_seeds
 from st_core.partpacker.vae import Decoder
+from st_core.settings import Rendering
 from st_core.weights import MINI_VAE
 
 
@@ -111,6 +115,9 @@ def test_weights_placed_by_hand_need_no_network(cli, tmp_path, monkeypatch):
     monkeypatch.delattr(socket, "socket")
     monkeypatch.delattr(st.weights.HubFile, "cached")
     assert cli("generate", BLOCKS, "--out", tmp_path / "out", *QUICK, "--model", folder)[0] == 0
+    weights = manifest(tmp_path / "out/blocks")["settings"]["weights"]
+    assert {weights[role] for role in ("flow", "vae", "encoder")} == {file.name for file in folder.iterdir()}
+    assert st.load_scene(tmp_path / "out/blocks/scene.glb").parts
 
 
 def test_missing_weights_give_their_address_and_never_fall_back(cli, tmp_path):
@@ -132,10 +139,27 @@ def test_awkward_fields(cli, tmp_path, monkeypatch, first, second, outcome):
         assert_solid(part.mesh)
 
 
-@pytest.mark.parametrize("options", [("--cfg", 1), ("--preset", "fast"), ("--no-gate", "--no-split", "--no-separate")])
-def test_other_ways_to_sample(cli, tmp_path, options):
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        (("--cfg", 1), {"cfg": 1}),
+        (("--preset", "fast", "--resolution", 40), {"preset": "fast", "resolution": 40}),
+        (("--no-gate", "--no-split", "--no-separate"), {"gate": False, "split": False, "separate": False}),
+    ],
+)
+def test_other_ways_to_sample_give_the_librarys_scene(cli, tmp_path, mini, options, settings):
     assert cli("generate", BLOCKS, "--out", tmp_path, *QUICK, *options)[0] == 0
-    assert manifest(tmp_path / "blocks")["parts"]
+    record, wanted = manifest(tmp_path / "blocks"), mini.generate(BLOCKS, **{"steps": 4, "resolution": 24} | settings)
+    assert [part["volume"] for part in record["parts"]] == pytest.approx([part.volume for part in wanted.parts])
+    assert record["settings"] == {**wanted.settings, "picture": BLOCKS.name}
+
+
+def test_every_setting_is_an_option_that_reaches_the_recipe():
+    for name, spec in st.Recipe.specs().items():
+        value, option = CHANGES[name][0], name.replace("_", "-")
+        words = [f"--{'' if value else 'no-'}{option}"] if spec.kind is bool else [f"--{option}", str(value)]
+        recipe, seeds = recipe_and_seeds(build_parser().parse_args(["generate", "a.png", "--out", "out", *words]))
+        assert recipe.changed(seed=seeds[0]) == st.Recipe.of(**{name: value}) != st.Recipe()
 
 
 @pytest.mark.parametrize(
@@ -221,7 +245,8 @@ def test_ctrl_c_stops_a_decode_and_leaves_nothing(cli, tmp_path, monkeypatch):
 
 def test_render(cli, tmp_path, saved):
     assert cli("render", saved, "--out", tmp_path / "a.png", "--explode", 1, "--image-size", 100)[0] == 0
-    assert Image.open(tmp_path / "a.png").size == (100, 100)
+    wanted = st.render(st.load_scene(saved), Rendering(image_size=100, explode=1)).pixels
+    assert np.array_equal(Image.open(tmp_path / "a.png"), wanted)
     assert_refused(cli("render", tmp_path / "absent.glb", "--out", tmp_path / "b.png"), "absent.glb")
 
 
