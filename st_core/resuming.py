@@ -14,7 +14,7 @@ from .recipe import Finishing, Recipe
 from .settings import Settings
 
 # Stored keys depend on this table, so it never changes. Any other setting counts only when it is off its default,
-# which is why a new setting does not make finished work new.
+# so adding one does not make finished work new. Whoever changes such a default must make the old one count.
 ALWAYS_COUNTED = {
     "stages": "gate edges foreground_only separate",
     "framing": "mask_marks backdrop",
@@ -135,6 +135,7 @@ def _looks_whole(path: Path) -> bool:
     by_suffix = {
         ".glb": size == int.from_bytes(head[8:12], "little"),
         ".stl": size == 84 + 50 * int.from_bytes(head[80:], "little"),
+        ".obj": tail.endswith(b"\n"),
         ".png": b"IEND" in tail,
         ".xml": b"</mujoco>" in tail,
     }
