@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from ..st_core.errors import SceneError
 from ..st_core.partpacker.checkpoint import Checkpoint, read_dit
 from ..st_core.partpacker.dit import CHANNELS, TIMESTEPS, DiT, DiTConfig
-from ..st_core.partpacker.layers import Attention, Layers
+from ..st_core.partpacker.layers import Attention, Layers, within_memory
 from ..st_core.sampling import check_batch
 
 GATE = "scenetransporter_gate"  # the key in transformer_options
@@ -31,9 +31,17 @@ ACTIVATIONS = 24
 
 
 def comfy_attention(transformer_options: dict[str, Any] | None = None) -> Attention:
-    # Low-precision attention gave NaN latents on a similar model.
-    attention = comfy.ldm.modules.attention.optimized_attention
-    return partial(attention, transformer_options=transformer_options or {}, low_precision_attention=False)
+    """ComfyUI's attention for the device that the tensors are on, which with --cpu-vae is not its main one."""
+
+    def attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
+        attention = comfy.ldm.modules.attention.optimized_attention_for_device(q.device)
+        # Low-precision attention gave NaN latents on a similar model, and comfy-kitchen's ignores the keyword.
+        if attention.__name__.endswith("int8"):
+            attention = comfy.ldm.modules.attention.attention_pytorch
+        options = {"transformer_options": transformer_options or {}, "low_precision_attention": False}
+        return within_memory(partial(attention, **options), q, k, v, heads)
+
+    return attend
 
 
 def _layers(operations: Any, dtype: torch.dtype) -> Layers:

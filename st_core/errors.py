@@ -1,7 +1,21 @@
 """Errors whose message is written for the user."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
+
+# As torch's allocators, CUDA's libraries, Metal, and a failed mapping of a file on each system put it.
+OUT_OF_MEMORY_WORDS = (
+    "out of memory",
+    "allocation on device",
+    "alloc_failed",
+    "invalid buffer size",
+    "allocate memory",
+    "not enough memory",
+    "paging file",
+    "error 1455",  # Windows' "the paging file is too small", in any language
+    "error code: <1455>",
+)
 
 
 class SceneError(ValueError):
@@ -22,5 +36,10 @@ def one_line(error: Exception) -> str:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """torch raises several types for it, depending on the device and the allocator."""
-    return isinstance(error, RuntimeError) and "out of memory" in str(error).lower()
+    """It comes as several types, depending on the device and the allocator."""
+    torch = sys.modules.get("torch")  # not imported here: unless someone has, the error is not torch's
+    if isinstance(error, MemoryError) or (torch is not None and isinstance(error, torch.OutOfMemoryError)):
+        return True
+    return isinstance(error, RuntimeError | OSError) and any(
+        words in str(error).lower() for words in OUT_OF_MEMORY_WORDS
+    )

@@ -16,7 +16,7 @@ import st_core as st
 
 def run(*command, **options):
     finished = subprocess.run([str(word) for word in command], capture_output=True, text=True, check=False, **options)
-    assert finished.returncode == 0, finished.stderr[-3000:]
+    assert finished.returncode == 0, finished.stdout[-3000:] + finished.stderr[-3000:]
     return finished.stdout
 
 
@@ -65,6 +65,40 @@ def test_every_requirement_has_wheels(platform):
     assert all(f"\n{package}==" in resolved for package in ("manifold3d", "opencv-python", "usd-core", "coacd"))
 
 
+# Each library at work: pictures, a whole generation, edits, every format, and downloads.
+ON_LOWEST_VERSIONS = {
+    "test_cli.py": "ordinary_picture and (exif or palette or 16) or generate_writes or edit_does or test_render",
+    "test_exports.py": "glb or usd or part_files or names_stay_text",
+    "test_downloads.py": "",
+}
+
+
+def test_the_lowest_versions_that_we_allow_work(tmp_path):
+    """Of those with wheels for this Python. Not torch: its old wheels need gigabytes of their own CUDA libraries."""
+    uv, environment = [sys.executable, "-m", "uv", "pip"], os.environ | {"UV_SYSTEM_CERTS": "1"}
+    options = ["--only-binary", ":all:", "--python", sys.executable]
+    lowest = ["--resolution", "lowest-direct", "--no-deps", "--no-annotate", "--no-header", "--extra", "usd"]
+    pins = run(*uv, "compile", *options, *lowest, ROOT / "pyproject.toml", env=environment).split()
+    pins = [pin for pin in pins if not pin.startswith("torch==")]
+    run(*uv, "install", *options, "--target", tmp_path / "lowest", *pins, env=environment)
+
+    environment |= {"PYTHONPATH": f"{ROOT}:{tmp_path / 'lowest'}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    version = run(sys.executable, "-c", "import huggingface_hub as hub; print(hub.__version__)", env=environment)
+    assert f"huggingface-hub=={version.strip()}" in pins
+    chosen = " or ".join(f"{file} and ({words or file})" for file, words in ON_LOWEST_VERSIONS.items())
+    files = [ROOT / "tests" / file for file in ON_LOWEST_VERSIONS]
+    command = [sys.executable, "-m", "pytest", "-qx", "--basetemp", tmp_path / "runs", "-k", chosen, *files]
+    run(*command, env=environment, cwd=ROOT)
+
+
+def test_the_registrys_pack_holds_what_runs_and_nothing_of_the_tests():
+    listed = run("git", "ls-files", "--cached", "--ignored", "--exclude-from", ".comfyignore", cwd=ROOT).split()
+    left_out = {name.partition("/")[0] for name in listed}
+    assert {"tests", "training", "benchmarks"} <= left_out
+    needed = {"__init__.py", "nodes", "st_core", "web", "example_workflows", "requirements.txt", "pyproject.toml"}
+    assert not left_out & (needed | {"LICENSE", "README.md", "docs"})
+
+
 def test_requirements_txt_is_the_projects_list_of_lower_bounds():
     lines = (ROOT / "requirements.txt").read_text().splitlines()
     project = (ROOT / "pyproject.toml").read_text()
@@ -91,7 +125,7 @@ import utils.install_util, server, runpy
 launch = runpy.run_path({str(ROOT / "tests/comfy/launch.py")!r})
 if launch["is_old"]():
     launch["teach_old_host"]()
-    server.PromptServer(asyncio.new_event_loop())
+server.PromptServer(asyncio.new_event_loop())
 before = set(sys.modules)
 spec = importlib.util.spec_from_file_location("pack", {str(ROOT / "__init__.py")!r})
 sys.modules["pack"] = pack = importlib.util.module_from_spec(spec)

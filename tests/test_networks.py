@@ -9,7 +9,8 @@ from transformers import Dinov2Config, Dinov2Model
 
 import st_core as st
 from st_core.devices import streamed_encoder
-from st_core.partpacker.checkpoint import read_encoder
+from st_core.partpacker import layers
+from st_core.partpacker.checkpoint import read_encoder, read_vae
 from st_core.partpacker.dinov2 import Encoder, EncoderConfig
 from st_core.partpacker.dit import DiT, DiTConfig
 from st_core.partpacker.vae import Decoder, DecoderConfig
@@ -147,3 +148,57 @@ def test_pickled_code_is_not_run(tmp_path):
     with pytest.raises(st.SceneError, match="pickled code"):
         st.load_dit(tmp_path / "flow.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_folded_queries_are_the_layers_own_also_where_layers_clamp(expected):
+    class Clamping(torch.nn.Linear):
+        def forward(self, x):
+            return super().forward(x.clamp(-448, 448))  # the range of 8-bit floats
+
+    decoder = read_vae(VECTORS / "vae.pt").build(torch.float32, layers=layers.Layers(linear=Clamping))
+    calls = []
+    decoder.attn_query.attn.q_proj.register_forward_hook(lambda *_: calls.append(decoder.training))
+    for training in (False, True):
+        field = decoder.train(training).field(expected["volume_latent"][0])
+        assert relative_error(field(expected["points"][0]), expected["field"][0]) <= TOLERANCE
+    assert calls == [True]
+
+
+def test_a_device_without_fused_attention_never_holds_a_whole_chunks_scores(monkeypatch):
+    scores = []
+
+    def counting(q, k, v, heads):
+        scores.append(len(q) * heads * q.shape[1] * k.shape[1])
+        return q
+
+    q, k = (torch.empty(1, length, 1024, device="meta") for length in (32768, 4096))
+    assert layers.within_memory(counting, q, k, k, 16).shape == q.shape
+    assert 4 * max(scores) < 0.6e9 < 8.5e9 < 4 * sum(scores)
+
+    q, k, v = torch.randn(2, 50, 32), torch.randn(2, 20, 32), torch.randn(2, 20, 32)
+    whole = layers.torch_attention(q, k, v, 4)
+    monkeypatch.setattr(layers, "FUSED_DEVICES", ())
+    monkeypatch.setattr(layers, "MOST_SCORES", 1200)
+    assert relative_error(layers.torch_attention(q, k, v, 4), whole) <= TOLERANCE
+
+
+@pytest.mark.parametrize("failure", [RuntimeError("mha_graph->execute(...) is false"), torch.OutOfMemoryError()])
+def test_attention_goes_on_without_a_cudnn_that_fails(monkeypatch, request, caplog, failure):
+    request.addfinalizer(lambda: torch.backends.cuda.enable_cudnn_sdp(True))
+    q, attend, tries = torch.randn(1, 9, 16), F.scaled_dot_product_attention, []
+    wanted = layers.torch_attention(q, q, q, 2)
+
+    def broken(*arguments):
+        tries.append(torch.backends.cuda.cudnn_sdp_enabled())
+        if tries[-1]:
+            raise failure
+        return attend(*arguments)
+
+    monkeypatch.setattr(F, "scaled_dot_product_attention", broken)
+    if isinstance(failure, torch.OutOfMemoryError):
+        with pytest.raises(torch.OutOfMemoryError):
+            layers.torch_attention(q, q, q, 2)
+        assert torch.backends.cuda.cudnn_sdp_enabled()
+    else:
+        assert all(torch.equal(layers.torch_attention(q, q, q, 2), wanted) for _ in range(2))
+        assert (tries, caplog.text.count("cuDNN failed")) == ([True, False, False], 1)

@@ -151,12 +151,20 @@ def _edited_flow(edit):
     return write
 
 
+WEB_PAGE = b"<!DOCTYPE html><html>Sign in</html>"
+
+
+def _web_page(path):
+    path.with_suffix(".safetensors").unlink(missing_ok=True)  # or that would be used instead
+    path.write_bytes(WEB_PAGE)
+
+
 # The file that is replaced, what replaces it, and the words that the error holds besides the file's name.
 BAD_WEIGHTS = {
     "swapped": ("flow.pt", lambda path: shutil.copy(VECTORS / "vae.pt", path), "expected PartPacker's flow model"),
     "swapped back": ("vae.pt", lambda path: shutil.copy(VECTORS / "flow.pt", path), "expected PartPacker's shape VAE"),
     "truncated": ("flow.pt", lambda path: path.write_bytes((VECTORS / "flow.pt").read_bytes()[:400_000]), "truncated"),
-    "web page": ("vae.pt", lambda path: path.write_text("<!DOCTYPE html><html>Sign in</html>"), "web page"),
+    "web page": ("vae.pt", _web_page, "web page"),
     "missing tensor": (
         "flow.pt",
         _edited_flow(lambda t: t.pop("dit.layers.2.ff.net.0.bias")),
@@ -167,6 +175,7 @@ BAD_WEIGHTS = {
         _edited_flow(lambda t: t.update({"dit.part_embed": torch.ones(3)})),
         "instead of [1, 128]",
     ),
+    "blank": ("flow.pt", _edited_flow(lambda t: t["dit.layers.2.ff.net.0.weight"].zero_()), "unfinished download"),
     "wrong encoder": ("flow.pt", lambda path: shutil.copy(VECTORS / "flow.pt", path), "384 channels wide"),
 }
 

@@ -11,13 +11,24 @@ import torch
 
 from .. import weights
 from ..devices import pick_device, pick_dtype
+from ..digests import file_sha256
 from ..errors import SceneError, one_line
 from ..partpacker.checkpoint import Checkpoint, read_dit, read_encoder, read_vae
 from ..settings import Transport
 from ..transport.routing import Terms, route_in_kernel, route_in_torch
 from ..version import VERSION
 
-PACKAGES = ("torch", "numpy", "scipy", "trimesh", "manifold3d", "fast-simplification", "pillow", "safetensors")
+PACKAGES = (
+    "torch",
+    "numpy",
+    "scipy",
+    "trimesh",
+    "manifold3d",
+    "fast-simplification",
+    "pillow",
+    "safetensors",
+    "huggingface_hub",
+)
 OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "coacd")
 READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
     weights.FLOW: read_dit,
@@ -84,10 +95,7 @@ def _weight_lines(folders: list[Path]) -> Iterator[str]:
     yield f"mini flow: {_soundness(weights.MINI_FLOW, read_dit)}"
     yield f"mini vae: {_soundness(weights.MINI_VAE, read_vae)}"
     for file, read in READERS.items():
-        found = [
-            *filter(None, [file.cached()]),
-            *(path for folder in folders for path in weights.copies_in(folder, file)),
-        ]
+        found = [*filter(None, [file.cached()]), *file.copies_in(folders)]
         yield from (f"{file.name} at {path}: {_soundness(path, read)}" for path in found)
         if not found:
             yield f"{file.name}: not found; it is at {file.url}"
@@ -95,9 +103,12 @@ def _weight_lines(folders: list[Path]) -> Iterator[str]:
 
 def _soundness(path: Path, read: Callable[[Path], Checkpoint[Any]]) -> str:
     try:
-        tensors = read(path).tensors
+        checkpoint = read(path)
+        checkpoint.check_filled()
     except SceneError as error:
         return f"{FAULT}: {error}"
+    tensors = checkpoint.tensors
     if damaged := next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None):
         return f"{FAULT}: {damaged} holds NaN or infinite values"
-    return f"sound, {sum(tensor.numel() for tensor in tensors.values()):,} parameters"
+    parameters = sum(tensor.numel() for tensor in tensors.values())
+    return f"sound, {parameters:,} parameters, SHA-256 {file_sha256(path)[:16]}"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import zipfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,16 +11,18 @@ import torch
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from ..errors import SceneError
+from ..errors import SceneError, is_out_of_memory
 from .dinov2 import Encoder, EncoderConfig
 from .dit import DiT, DiTConfig
 from .layers import Layers
-from .vae import Decoder, DecoderConfig
+from .vae import Decoder, DecoderConfig, ThinQueries
 
 Network = TypeVar("Network", DiT, Decoder, Encoder)
 StrPath = str | os.PathLike[str]
 
 DIT_PREFIX = "dit."
+# No trained matrix is all zeros, or holds this many zero bytes in a row. An unfinished download does.
+HOLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Checkpoint(Generic[Network]):
         layers: Layers = Layers(),
         matrices_on_host: bool = False,
     ) -> Network:
+        self.check_filled()
         with torch.device("meta"):
             network = self.network(self.config, layers)
         tensors = {
@@ -45,7 +49,24 @@ class Checkpoint(Generic[Network]):
             for name, tensor in self.tensors.items()
         }
         network.load_state_dict(tensors, assign=True)
+        if isinstance(network, Decoder):
+            network.thin_queries = ThinQueries.folded(self.tensors)
         return network.requires_grad_(False).eval()
+
+    def check_filled(self) -> None:
+        """Apart from reading, because it touches the whole file and not just its header."""
+        for name, tensor in self.tensors.items():
+            if tensor.squeeze().ndim > 1 and _has_hole(tensor):
+                raise SceneError(
+                    f"{self.path} is damaged: {name} is blank, as after an unfinished download. Download it again."
+                )
+
+
+def _has_hole(tensor: Tensor) -> bool:
+    data = tensor.reshape(-1).view(torch.uint8)
+    size = min(len(data), HOLE_BYTES)
+    blocks = [*data.unfold(0, size, size), data[-size:]]
+    return any(not block[:64].any() and not block.any() for block in blocks)
 
 
 class _WeightFile:
@@ -54,8 +75,17 @@ class _WeightFile:
         if not self.path.is_file():
             raise SceneError(f"{self.path} does not exist; expected {expected}.")
         try:
+            self.path.open("rb").close()
+        except OSError as error:
+            raise self.fault(f"cannot be opened ({error.strerror})") from error
+        try:
             self.tensors, self.metadata = _read(self.path)
         except Exception as error:  # each kind of damage surfaces as another exception
+            if is_out_of_memory(error):
+                raise SceneError(
+                    f"There is not enough free memory to read {self.path} ({self.path.stat().st_size / 1e6:,.0f} MB). "
+                    "Close other programs, or enlarge the page file or swap."
+                ) from error
             raise self.fault(
                 "cannot be read as weights: it is truncated, holds pickled code, or is another kind of file "
                 "(a saved web page, say). Download it again"
@@ -99,7 +129,7 @@ def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, str]]:
     if path.suffix.lower() in (".safetensors", ".sft"):
         with safe_open(path, framework="pt") as file:
             return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
-    stored = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    stored = torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     return dict(stored.get("model", stored)), {}
 
 
@@ -127,6 +157,8 @@ def read_encoder(path: StrPath, for_dit: Checkpoint[DiT] | None = None) -> Check
             f"{for_dit.config.context_width}: dinov2-giant (1536) for the released weights, "
             "dinov2-small (384) for the mini model."
         )
+    if "embeddings.register_tokens" in file.tensors:
+        raise file.fault("is DINOv2 with registers, which the flow model was not trained on")
     swiglu = "encoder.layer.0.mlp.weights_in.weight" in file.tensors
     config = EncoderConfig(
         width=width,

@@ -1,6 +1,6 @@
 """The decoding half of PartPacker's shape VAE: one volume's tokens to a field that is positive inside."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -40,15 +40,30 @@ def point_features(points: Tensor) -> Tensor:
     return torch.cat([torch.cat([angles.sin(), angles.cos()], dim=-1).flatten(-2), points], dim=-1)
 
 
-def _without_bias(layer: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """A linear layer's product with rows [R, in], and its bias [1, out].
+@dataclass(frozen=True)
+class ThinQueries:
+    """`q_proj(LN(proj_query(features)))` as one thin product: its input has only 51 degrees of freedom."""
 
-    Found by calling the layer, because a host that streams weights does not let them be read.
-    The rows are magnified first, so that taking the bias off again loses nothing in bfloat16.
-    """
-    magnification = 1024
-    out = layer(F.pad(rows * magnification, (0, 0, 0, 1))).float()
-    return (out[:-1] - out[-1:]) / magnification, out[-1:]
+    covariance: Tensor  # [52, 52], for the features and a constant 1: gives the variance that LN divides by
+    weight: Tensor  # [W, 52]
+    bias: Tensor  # [W]
+
+    @classmethod
+    def folded(cls, tensors: Mapping[str, Tensor]) -> "ThinQueries":
+        """From the checkpoint's own tensors, since a host may stream or quantise a layer's."""
+        basis = torch.column_stack([tensors["proj_query.weight"].float(), tensors["proj_query.bias"].float()])
+        basis = basis - basis.mean(dim=0)
+        weight, bias = (tensors[f"attn_query.attn.q_proj.{name}"].float() for name in ("weight", "bias"))
+        return cls(basis.T @ basis / len(basis), weight @ basis, bias.clone())
+
+    def to(self, like: Tensor) -> "ThinQueries":
+        return ThinQueries(self.covariance.to(like.device), self.weight.to(like), self.bias.to(like))
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """float32 [..., 51] -> [..., W]."""
+        features = F.pad(features, (0, 1), value=1.0)
+        variance = torch.linalg.vecdot(features @ self.covariance, features)[..., None]
+        return F.linear((features * (variance + EPSILON).rsqrt()).to(self.weight.dtype), self.weight, self.bias)
 
 
 class Block(nn.Module):
@@ -79,6 +94,7 @@ class Decoder(nn.Module):
         self.attn_query = QueryBlock(config.width, layers)
         self.norm_out = layers.layer_norm(config.width, eps=1e-5)
         self.proj_out = layers.linear(config.width, 1)
+        self.thin_queries: ThinQueries | None = None  # set by a checkpoint
 
     def field(self, tokens: Tensor, attention: Attention = torch_attention) -> Callable[[Tensor], Tensor]:
         """tokens [K, 64] -> a function from points [P, 3], on any device, to float32 values [P]."""
@@ -101,29 +117,14 @@ class Decoder(nn.Module):
         h = normalise(h)
         cross = self.attn_query.attn
         k, v = normalise(cross.k_proj(h)), cross.v_proj(h)
-        project_queries = self._thin_query_projection(h)
+        thin = self.thin_queries.to(h) if self.thin_queries and not self.training else None
 
         def values(points: Tensor) -> Tensor:
             features = point_features(points)
-            q = normalise(project_queries(features))
-            u = self.proj_query(features.to(h.dtype)) + cross.out_proj(attention(q, k, v, self.config.heads))
+            u = self.proj_query(features.to(h.dtype))
+            q = normalise(thin(features) if thin else cross.q_proj(normalise(u)))
+            u = u + cross.out_proj(attention(q, k, v, self.config.heads))
             u = u + self.attn_query.ff(normalise(u))
             return self.proj_out(self.norm_out(u))[..., 0].float()
 
         return values
-
-    def _thin_query_projection(self, like: Tensor) -> Callable[[Tensor], Tensor]:
-        """`q_proj(LN(proj_query(features)))` as one thin product: its input has only 51 degrees of freedom."""
-        identity = torch.eye(POINT_FEATURES, device=like.device, dtype=like.dtype)
-        basis = torch.cat(_without_bias(self.proj_query, identity))  # [52, W], for the features and a constant 1
-        basis = basis - basis.mean(dim=-1, keepdim=True)
-        covariance = basis @ basis.T / self.config.width
-        rows, bias = _without_bias(self.attn_query.attn.q_proj, basis.to(like.dtype))
-        weight, bias = rows.T.contiguous().to(like.dtype), bias[0].to(like.dtype)
-
-        def project(features: Tensor) -> Tensor:
-            features = F.pad(features, (0, 1), value=1.0)
-            variance = torch.linalg.vecdot(features @ covariance, features)[..., None]
-            return F.linear((features * (variance + EPSILON).rsqrt()).to(like.dtype), weight, bias)
-
-        return project
