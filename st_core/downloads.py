@@ -157,7 +157,8 @@ def _append_the_rest(listing: Listing, partial: Path, progress: Progress) -> Non
 
         while (start := file.tell()) < listing.size:
             try:
-                return _watched(transfer, report)
+                _watched(transfer, report)
+                return
             except _TooLongError:
                 return
             except _BrokenConnectionError:  # older clients do not take up a cut transfer themselves
