@@ -6,7 +6,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from checks import BLOCKS, QUICK, manifest, relative_error
+from checks import BLOCKS, QUICK, ROOT, manifest, relative_error
 from PIL import Image
 from server import PACK, PREFIX, Failed
 
@@ -31,7 +31,7 @@ def ksampler(graph, inputs, **options):
 
 def test_every_node_has_a_description_tooltips_and_a_help_page(server):
     ours = {name: node for name, node in server.definitions.items() if name.startswith(PREFIX)}
-    assert len(ours) == 24
+    assert ours.keys() == {folder.name for folder in (ROOT / "web/docs").iterdir()}
     for name, node in ours.items():
         inputs = node["input"].get("required", {}) | node["input"].get("optional", {})
         page = server.fetch(quote(f"extensions/{PACK}/docs/{name}/en.md"), root="").decode()
@@ -93,7 +93,7 @@ def test_a_negative_batched_with_the_positive_agrees_with_one_apart(graph):
 
 
 def test_the_patches_work_in_either_order_and_residual_alone_says_that_it_does_nothing(graph, server):
-    loader, _, inputs = graph.mini()
+    (loader, _, inputs), logged = graph.mini(), len(server.log)
     gate, residual = graph.OTGating(model=loader), graph.ResidualCrossAttention(model=loader)
     models = graph.ResidualCrossAttention(model=gate), graph.OTGating(model=residual), gate, residual, loader
     after, before, gate_only, alone, plain = graph.values(
@@ -102,7 +102,7 @@ def test_the_patches_work_in_either_order_and_residual_alone_says_that_it_does_n
     assert torch.equal(after, before)
     assert not torch.equal(after, gate_only)
     assert torch.equal(alone, plain)
-    assert server.log.count("no effect without OT Gating") == 1
+    assert server.log[logged:].count("no effect without OT Gating") == 1
 
 
 def test_easy_cache_skips_steps_and_stays_close(graph, server):
