@@ -58,11 +58,13 @@ def test_every_requirement_has_wheels(platform):
         sys.executable,
     ]
     environment = os.environ | {"UV_SYSTEM_CERTS": "1", "MACOSX_DEPLOYMENT_TARGET": "14.0"}
-    extras = ["--extra", "usd", "--extra", "mjcf"]
+    extras = ["--extra", "usd", "--extra", "mjcf", "--extra", "draco"]
     resolved = run(
         sys.executable, "-m", "uv", "pip", "compile", *options, *extras, ROOT / "pyproject.toml", env=environment
     )
-    assert all(f"\n{package}==" in resolved for package in ("manifold3d", "opencv-python", "usd-core", "coacd"))
+    assert all(
+        f"\n{package}==" in resolved for package in ("manifold3d", "opencv-python", "usd-core", "coacd", "dracopy")
+    )
 
 
 # Each library at work: pictures, a whole generation, edits, every format, and downloads.
