@@ -1,6 +1,7 @@
 """Nodes that look inside: the routing, the latent's clusters and the scene's overlap."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from torch import Tensor
 from .. import st_core as st
 from ..st_core.settings import Measuring, Probing
 from .adapter import check_latent
-from .files import in_output, output_paths
-from .previews import as_image, temporary_png
+from .files import prefix_input
+from .outputs import in_output, output_paths, saves
+from .panels import as_image, temporary_png
 from .provenance import KEY, Provenance
-from .schema import TraceType, report, scene_input, schema, settings_from, widgets
+from .schema import TraceType, checked, report, scene_input, schema, settings_from, widgets
 
 if TYPE_CHECKING:
     from ..st_core.scene import Scene
@@ -25,10 +27,16 @@ class RoutingInspector(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         def place(name: str) -> io.Input:
-            tooltip = f"Which gated {name} the outputs show, from 0; -1 is the last. The slider sets it."
+            tooltip = f"Which gated {name} the outputs show, from 0. -1, or any past the end, is the last."
             return io.Int.Input(name, default=-1, min=-1, max=1000, tooltip=tooltip)
 
-        outputs = ("attention_a", "attention_b", "assignment", "progress", "residuals")
+        outputs = {
+            "attention_a": "Where volume A looked, over the picture.",
+            "attention_b": "Where volume B looked, over the picture.",
+            "assignment": "Which volume got each patch: A blue, B red, left out grey.",
+            "progress": "The assignment from the first step to the last.",
+            "residuals": "How the Sinkhorn iterations converged.",
+        }
         return schema(
             "RoutingInspector",
             "Routing Inspector",
@@ -39,7 +47,7 @@ class RoutingInspector(io.ComfyNode):
                 place("step"),
                 place("layer"),
             ],
-            outputs=[io.Image.Output(name, display_name=name) for name in outputs],
+            outputs=[io.Image.Output(name, display_name=name, tooltip=text) for name, text in outputs.items()],
             is_output_node=True,
         )
 
@@ -50,12 +58,17 @@ class RoutingInspector(io.ComfyNode):
         record, images = trace
         if record is None:
             raise st.SceneError("Nothing was recorded. Switch on record_trace in Scene Sampler.")
+        # The sliders may have been set on a longer trace.
+        step, layer = min(step, len(record.sigmas) - 1), min(layer, len(record.layers) - 1)
         moment, sigmas = record.at(step, layer), record.sigmas
         batch = range(len(moment.plan))
         pixels = [None if images is None else images[index % len(images)] for index in batch]
         plans = torch.stack([record.at(each, layer).plan for each in range(len(sigmas))], dim=1)
         return io.NodeOutput(
-            *(as_image(draw.attention_picture(moment.attention[i], volume) for i in batch) for volume in (0, 1)),
+            *(
+                as_image(draw.attention_picture(moment.attention[i], volume, pixels[i]) for i in batch)
+                for volume in (0, 1)
+            ),
             as_image(draw.assignment_picture(moment.plan[i], pixels[i]) for i in batch),
             as_image(draw.progress_picture(plans[i].unbind(), sigmas, pixels[i]) for i in batch),
             as_image(draw.residuals_picture(residuals) for residuals in moment.residuals()),
@@ -78,12 +91,15 @@ def _scrubber(trace: "Trace", index: int, pixels: Tensor | None) -> dict[str, An
         "picture": None if pixels is None else temporary_png(draw.faded(pixels)),
         "sigmas": trace.sigmas,
         "layers": trace.layers,
+        "peaks": [draw.attention_peaks(moment.attention[index]).tolist() for moment in moments],
         "heat": draw.heat_colours().tolist(),
         "volumes": draw.VOLUME_COLOURS.tolist(),
         "tint": draw.TINT,
+        "heat_tint": draw.HEAT_TINT,
     }
 
 
+@checked(Probing)
 class ClusteringProbe(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
@@ -96,7 +112,11 @@ class ClusteringProbe(io.ComfyNode):
                 io.Latent.Input("latent", tooltip="From a sampler."),
                 *widgets(Probing, "groups", "debias", "pairing", "tau", "delta"),
             ],
-            outputs=[io.Latent.Output(), io.String.Output(display_name="report")],
+            outputs=[
+                io.Latent.Output(tooltip="The same tokens with their groups, for Decode Parts."),
+                io.String.Output(display_name="report", tooltip="The groups' sizes, and what was projected out."),
+            ],
+            is_output_node=True,
         )
 
     @classmethod
@@ -121,22 +141,31 @@ class SceneMetrics(io.ComfyNode):
             category="analysis",
             inputs=[
                 scene_input(),
-                io.String.Input("filename_prefix", default="", tooltip=tooltip),
+                prefix_input("", tooltip),
                 *widgets(Measuring, "points"),
             ],
-            outputs=[io.Float.Output(name, display_name=name) for name in ("iou_max", "iou_mean")],
+            outputs=[
+                io.Float.Output("iou_max", display_name="iou_max", tooltip="The largest IoU of any two parts."),
+                io.Float.Output("iou_mean", display_name="iou_mean", tooltip="The mean of the 20 largest."),
+            ],
             is_output_node=True,
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> int:
+        return saves.losses()
 
     @classmethod
     def execute(cls, scene: "Scene", filename_prefix: str, points: int) -> io.NodeOutput:
         from ..st_core.formats.points import save_point_cloud
 
+        def write() -> Path:
+            return save_point_cloud(st.white_point_cloud(scene, points), next(output_paths(filename_prefix, ".npy")))
+
         figures = st.overlap(scene)
         lines = [f"{name}: {value:.4f}" for name, value in figures.items()]
         if filename_prefix.strip():
-            path = save_point_cloud(st.white_point_cloud(scene, points), next(output_paths(filename_prefix, ".npy")))
-            lines.append(f"output/{in_output(path)}")
+            lines.append(f"output/{in_output(saves.once(scene, (filename_prefix, points), write))}")
         return io.NodeOutput(figures["iou_max"], figures["iou_mean"], ui=report(*lines))
 
 

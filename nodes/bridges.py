@@ -7,7 +7,7 @@ from comfy_api.latest import Types, io
 
 from ..st_core.errors import SceneError
 from ..st_core.settings import Replacing
-from .editing import PARTS_HELP
+from .picks import PARTS_HELP
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:

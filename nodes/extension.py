@@ -3,12 +3,14 @@
 from comfy_api.latest import ComfyExtension, io
 
 from . import analysis, bridges, decoding, editing, files, loading, patches, pictures, sampling
+from .downloads import serve_saved_scenes
 from .static_files import serve_under_any_name
 
 
 class SceneTransporterExtension(ComfyExtension):
     async def on_load(self) -> None:
         serve_under_any_name()
+        serve_saved_scenes()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
         stages = (loading, pictures, patches, sampling, decoding, editing, files, bridges, analysis)

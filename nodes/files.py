@@ -1,17 +1,17 @@
 """Saving scenes under ComfyUI's output folder, and loading them again."""
 
-import re
-from collections.abc import Iterator
-from itertools import count
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import folder_paths
+from comfy.cli_args import args
 from comfy_api.latest import io
 
 from .. import st_core as st
 from ..st_core.settings import Exporting
 from ..st_core.weights import EXAMPLE_SCENE
+from .outputs import in_output, inside, output_paths, saves
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
@@ -19,19 +19,18 @@ if TYPE_CHECKING:
 
 EXAMPLE = "example"
 IN_OUTPUT = " [output]"
+GLB = "*.[gG][lL][bB]"
 
 
-def output_paths(prefix: str, suffix: str = "") -> Iterator[Path]:
-    """`prefix_00001` and so on, from the next free number. ComfyUI refuses a prefix that leaves the output folder."""
-    if re.search(r'[<>:"|?*\x00-\x1f]', prefix):
-        raise st.SceneError(f'filename_prefix {prefix!r} holds one of < > : " | ? *, which file names cannot.')
-    folder, stem, first, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
-    return (Path(folder, f"{stem}_{number:05}{suffix}") for number in count(first))
+def prefix_input(default: str, tooltip: str) -> io.Input:
+    """web/prefixes.js knows it by its name."""
+    return io.String.Input("filename_prefix", default=default, tooltip=f"{tooltip} %date:yyyy-MM-dd% works.")
 
 
-def in_output(path: Path) -> str:
-    """With forward slashes, as the browser needs it on Windows too."""
-    return path.relative_to(folder_paths.get_output_directory()).as_posix()
+def _workflow_metadata(hidden: Any) -> dict[str, str]:
+    """What core's save nodes embed, so that the file brings its workflow back when it is dropped on ComfyUI."""
+    stored = {} if args.disable_metadata else {"prompt": hidden.prompt, **(hidden.extra_pnginfo or {})}
+    return {name: json.dumps(value) for name, value in stored.items()}
 
 
 class SaveScene(io.ComfyNode):
@@ -44,20 +43,30 @@ class SaveScene(io.ComfyNode):
             "Writes a new folder with scene.glb, manifest.json and the formats that are on, and shows the scene.",
             inputs=[
                 scene_input(),
-                io.String.Input("filename_prefix", default="3d/scene", tooltip="The folder's name, under output."),
+                prefix_input("3d/scene", "The folder's name, under output."),
                 *formats,
             ],
             outputs=[io.String.Output(display_name="glb_path", tooltip="Relative to output, as Preview 3D takes it.")],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo],
             is_output_node=True,
         )
+
+    @classmethod
+    def fingerprint_inputs(cls, **_: Any) -> int:
+        return saves.losses()
 
     @classmethod
     def execute(cls, scene: "Scene", filename_prefix: str, **formats: bool) -> io.NodeOutput:
         from ..st_core.formats.files import WHOLE_GLB, export_scene
 
-        folder = in_output(export_scene(scene, output_paths(filename_prefix), Exporting(**formats)))
-        shown = {"3d": [{"filename": WHOLE_GLB, "subfolder": folder, "type": "output"}]}
-        return io.NodeOutput(f"{folder}/{WHOLE_GLB}", ui=shown | report(f"output/{folder}"))
+        def write() -> Path:
+            paths, metadata = output_paths(filename_prefix), _workflow_metadata(cls.hidden)
+            return export_scene(scene, paths, Exporting(**formats), metadata=metadata)
+
+        path = saves.once(scene, (cls.hidden.unique_id, filename_prefix, formats), write)
+        folder = in_output(path)
+        file = {"filename": WHOLE_GLB, "subfolder": folder, "type": "output", "display_name": f"{path.name}.glb"}
+        return io.NodeOutput(f"{folder}/{WHOLE_GLB}", ui={"3d": [file]} | report(f"output/{folder}: {scene.summary()}"))
 
 
 def _saved_scenes() -> list[str]:
@@ -66,17 +75,14 @@ def _saved_scenes() -> list[str]:
         return sorted(path.relative_to(root).as_posix() for path in found if not path.parent.name.startswith("."))
 
     saved = under(folder_paths.get_output_directory(), *(f"{'*/' * depth}scene.glb" for depth in (1, 2, 3)))
-    return [EXAMPLE, *under(folder_paths.get_input_directory(), "*.glb", "*/*.glb"), *(p + IN_OUTPUT for p in saved)]
+    return [EXAMPLE, *under(folder_paths.get_input_directory(), GLB, f"*/{GLB}"), *(p + IN_OUTPUT for p in saved)]
 
 
 def _scene_file(name: str) -> Path:
     if name == EXAMPLE:
         return EXAMPLE_SCENE
     root = folder_paths.get_output_directory() if name.endswith(IN_OUTPUT) else folder_paths.get_input_directory()
-    relative = Path(name.removesuffix(IN_OUTPUT))
-    if relative.anchor or ".." in relative.parts:
-        raise st.SceneError(f"{name} is outside ComfyUI's input and output folders.")
-    return root / relative
+    return inside(root, name.removesuffix(IN_OUTPUT))
 
 
 class LoadScene(io.ComfyNode):
@@ -89,6 +95,7 @@ class LoadScene(io.ComfyNode):
             "Opens a saved GLB for editing, with no new sampling.",
             inputs=[io.Combo.Input("file", options=_saved_scenes(), tooltip=tooltip)],
             outputs=[scene_output()],
+            has_intermediate_output=True,
         )
 
     @classmethod

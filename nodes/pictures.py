@@ -1,7 +1,7 @@
 """Nodes that get a picture, and maps of it, ready."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from comfy_api.latest import io
@@ -11,9 +11,14 @@ from .. import st_core as st
 from ..st_core.sampling import check_batch_size
 from ..st_core.settings import EdgeDetection, Framing
 from ..st_core.weights import EXAMPLE_PICTURES
+from .masks import as_painted, known_polarity
+from .panels import shown_pictures
 from .progress import progress_bar
-from .schema import FrameType, schema, widgets
-from .sources import known_polarity
+from .provenance import EDGE_DETECTIONS, FRAMINGS
+from .schema import FrameType, report, schema, widgets
+
+if TYPE_CHECKING:
+    from ..st_core.image.framing import Picture
 
 RENDER_LOOK = (
     "Redraw this photo as a clean 3D render of the same scene. Keep every object where it is, with its shape, "
@@ -48,7 +53,7 @@ class ExamplePicture(io.ComfyNode):
             "A toy scene of the kind that the mini model knows, which it never saw in training.",
             category="picture",
             inputs=[io.Combo.Input("picture", options=list(EXAMPLE_PICTURES), tooltip="One of the bundled pictures.")],
-            outputs=[io.Image.Output()],
+            outputs=[io.Image.Output(tooltip="For Prepare Image.")],
         )
 
     @classmethod
@@ -67,7 +72,7 @@ class RenderLookPrompt(io.ComfyNode):
             "Asks an image editor to make a photo look like a 3D render, which is what PartPacker was trained on.",
             category="picture",
             inputs=[io.String.Input("prompt", default=RENDER_LOOK, multiline=True, tooltip="Edit it freely.")],
-            outputs=[io.String.Output(display_name="prompt")],
+            outputs=[io.String.Output(display_name="prompt", tooltip="For the image editor's prompt.")],
         )
 
     @classmethod
@@ -91,11 +96,14 @@ class PrepareImage(io.ComfyNode):
                 *widgets(Framing, "mask_marks", "backdrop"),
             ],
             outputs=[
-                io.Image.Output(),
+                io.Image.Output(tooltip="All that the model sees: for Encode Image and Edge Map."),
                 io.Mask.Output(tooltip="1 on the foreground."),
-                FrameType.Output(display_name="frame", tooltip="For Align to Picture."),
+                FrameType.Output(
+                    display_name="frame", tooltip="The original, and where it was cropped: for Align to Picture."
+                ),
             ],
             hidden=[io.Hidden.prompt, io.Hidden.unique_id],
+            has_intermediate_output=True,
         )
 
     @classmethod
@@ -103,16 +111,18 @@ class PrepareImage(io.ComfyNode):
         check_batch_size(len(image))
         if framing["mask_marks"] == "auto":
             framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
-        masks = [None] * len(image) if mask is None else _one_each("masks", as_maps(mask), len(image))
+        if mask is not None:
+            mask = as_painted(as_maps(mask), cls.hidden.prompt, cls.hidden.unique_id, "mask", colour_brush=False)
+        masks = [None] * len(image) if mask is None else _one_each("masks", mask, len(image))
         update, pictures = progress_bar(), []
         for pixels, own_mask in zip(image, masks, strict=True):
             pictures.append(st.prepare_image(pixels, own_mask, Framing(**framing)))
+            FRAMINGS.note(pictures[-1].pixels, Framing(**framing))
             update(len(pictures), len(image))
-        return io.NodeOutput(
-            torch.stack([picture.pixels for picture in pictures]),
-            torch.stack([picture.mask for picture in pictures]),
-            tuple(picture.frame for picture in pictures),
-        )
+        prepared = torch.stack([picture.pixels for picture in pictures])
+        readings = dict.fromkeys(picture.reading for picture in pictures)
+        shown = shown_pictures((255 * prepared).round().byte().numpy()) | report(*readings)
+        return io.NodeOutput(prepared, torch.stack([picture.mask for picture in pictures]), tuple(pictures), ui=shown)
 
 
 class EdgeMap(io.ComfyNode):
@@ -127,12 +137,16 @@ class EdgeMap(io.ComfyNode):
                 io.Image.Input("image", tooltip="The prepared picture."),
                 *widgets(EdgeDetection, "detector", "low_threshold", "high_threshold"),
             ],
-            outputs=[io.Mask.Output(display_name="edges")],
+            outputs=[io.Mask.Output(display_name="edges", tooltip="For OT Gating.")],
         )
 
     @classmethod
     def execute(cls, image: Tensor, **detection: Any) -> io.NodeOutput:
-        return io.NodeOutput(torch.stack([st.edge_map(pixels, EdgeDetection(**detection)) for pixels in image]))
+        settings = EdgeDetection(**detection)
+        maps = [st.edge_map(pixels, settings) for pixels in image]
+        for edges in maps:
+            EDGE_DETECTIONS.note(edges, settings)
+        return io.NodeOutput(torch.stack(maps))
 
 
 class AlignToPicture(io.ComfyNode):
@@ -149,12 +163,16 @@ class AlignToPicture(io.ComfyNode):
                     "map", "Edges or a painted mask, made from the original picture at any size.", optional=False
                 ),
             ],
-            outputs=[io.Mask.Output()],
+            outputs=[io.Mask.Output(tooltip="In the prepared picture's frame, for OT Gating.")],
+            hidden=[io.Hidden.prompt, io.Hidden.unique_id],
         )
 
     @classmethod
-    def execute(cls, frame: Sequence[Any], map: Tensor) -> io.NodeOutput:
-        maps = _one_each("maps", as_maps(map), len(frame))
+    def execute(cls, frame: Sequence["Picture"], map: Tensor) -> io.NodeOutput:
+        maps = as_maps(map)
+        if map.ndim < 4:
+            maps = as_painted(maps, cls.hidden.prompt, cls.hidden.unique_id, "map", colour_brush=True)
+        maps = _one_each("maps", maps, len(frame))
         return io.NodeOutput(torch.stack([each.align(own) for each, own in zip(frame, maps, strict=True)]))
 
 

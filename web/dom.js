@@ -9,13 +9,6 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** A panel under the node's own widgets. It holds no value, so it is not saved. */
-export function addPanel(node, name, options) {
-  const panel = element("div", { className: `scenetransporter ${name}` });
-  node.addDOMWidget(name, "div", panel, { serialize: false, hideOnZoom: false, ...options }).serialize = false;
-  return panel;
-}
-
 /** Calls `listener` after the node's or widget's own method of that name. */
 export function after(target, method, listener) {
   const original = target[method];
@@ -27,7 +20,7 @@ export function after(target, method, listener) {
 }
 
 export function widget(node, name) {
-  return node.widgets.find((candidate) => candidate.name === name);
+  return node.widgets?.find((candidate) => candidate.name === name);
 }
 
 /** Sets widgets so that the change can be undone, and counts as unsaved. */
@@ -39,9 +32,13 @@ export function setWidgets(node, values) {
   node.setDirtyCanvas(true, true);
 }
 
-/** The pixels of a picture in ComfyUI's temp folder. */
+/** Of a picture in ComfyUI's temp folder. */
+export function addressOf(filename) {
+  return api.apiURL(`/view?${new URLSearchParams({ filename, type: "temp" })}`);
+}
+
 export async function loadPixels(filename) {
-  const response = await api.fetchApi(`/view?${new URLSearchParams({ filename, type: "temp" })}`);
+  const response = await fetch(addressOf(filename));
   const bitmap = await createImageBitmap(await response.blob(), { colorSpaceConversion: "none" });
   const context = new OffscreenCanvas(bitmap.width, bitmap.height).getContext("2d");
   context.drawImage(bitmap, 0, 0);

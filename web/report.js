@@ -1,17 +1,40 @@
-// Shows a line of text on the nodes that have something to tell: part counts, what was dropped, where files went.
+// Shows what a node has to tell: part counts, what was dropped, where files went, and pictures of its result.
 import { app } from "../../scripts/app.js";
-import { addPanel, after } from "./dom.js";
+import { addressOf, element } from "./dom.js";
+import { addPanel, growToFit, onOutput } from "./panels.js";
 
-const REPORTING = ["DecodeParts", "SeparateParts", "Simplify", "SaveScene", "LoadScene", "ClusteringProbe", "SceneMetrics"];
-const HEIGHT = 52;
+const LINE = 15;
+const CHARACTER = 6.2;
+const MARGINS = 24;
+const MOST_LINES = 12; // past this it scrolls
+// Pictures take whatever room is spare, so that they never push a saved workflow's node over its neighbour.
+const ROOM_FOR_PICTURES = { SceneTransporterPrepareImage: 280 };
+
+function addReport(node, text, gallery) {
+  const textHeight = () => {
+    const rows = (line) => Math.ceil((CHARACTER * (line.length || 1)) / (node.size[0] - MARGINS));
+    const count = text.textContent.split("\n").reduce((sum, line) => sum + rows(line), 0);
+    return MARGINS + LINE * Math.min(count, MOST_LINES);
+  };
+  const getMaxHeight = () => (gallery.childElementCount ? Infinity : textHeight());
+  addPanel(node, "report", { getMinHeight: textHeight, getMaxHeight }).append(text, gallery);
+}
 
 app.registerExtension({
   name: "SceneTransporter.Report",
   nodeCreated(node) {
-    if (!REPORTING.some((name) => node.comfyClass === `SceneTransporter${name}`)) return;
-    const panel = addPanel(node, "report", { getMinHeight: () => HEIGHT, getMaxHeight: () => HEIGHT });
-    after(node, "onExecuted", (output) => {
-      panel.textContent = output?.scenetransporter_report?.join("\n") ?? "";
+    if (!node.comfyClass?.startsWith("SceneTransporter")) return;
+    node.setSize([node.size[0], node.size[1] + (ROOM_FOR_PICTURES[node.comfyClass] ?? 0)]);
+    const text = element("div", { className: "text" });
+    const gallery = element("div", { className: "grow gallery" });
+    onOutput(node, "scenetransporter_pictures", (names) => {
+      gallery.replaceChildren(...names.map((name) => element("div", { className: "stage" }, element("img", { src: addressOf(name) }))));
+    });
+    onOutput(node, "scenetransporter_report", (texts) => {
+      text.textContent = texts.join("\n");
+      if (!texts.length) return;
+      if (!text.parentElement) addReport(node, text, gallery);
+      growToFit(node);
     });
   },
 });

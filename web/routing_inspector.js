@@ -1,31 +1,44 @@
 // Routing Inspector's scrubber. It draws from one atlas that holds every step and layer (see nodes/analysis.py).
 import { app } from "../../scripts/app.js";
-import { addPanel, after, element, loadPixels, paint, setWidgets, widget } from "./dom.js";
+import { after, element, loadPixels, paint, setWidgets, widget } from "./dom.js";
+import { addPanel, onOutput } from "./panels.js";
 
-const TITLES = ["Volume A's attention", "Volume B's attention", "Assignment: A blue, B red"];
+const TITLES = ["Volume A's attention", "Volume B's attention", "Assignment"];
 
 class Scrubber {
   constructor(node) {
     this.node = node;
-    this.panel = addPanel(node, "scrubber", { getMinHeight: () => 290 });
-    this.panel.append("Run the graph once, with record_trace on, to see the routing.");
-    after(node, "onExecuted", (output) => this.load(output?.scenetransporter_routing));
+    this.panel = addPanel(node, "scrubber", { getMinHeight: () => 310 });
+    this.load([]);
+    onOutput(node, "scenetransporter_routing", (traces, isWanted) => this.load(traces, isWanted));
     for (const name of ["step", "layer"]) after(widget(node, name), "callback", () => this.draw());
   }
 
-  async load(traces) {
-    if (!traces?.length) return;
+  async load(traces, isWanted) {
+    if (!traces.length) return this.panel.replaceChildren("Run the graph once, with record_trace on, to see the routing.");
     const load = async (trace) => ({ ...trace, atlas: await loadPixels(trace.atlas), picture: trace.picture && (await loadPixels(trace.picture)) });
-    this.traces = await Promise.all(traces.map(load));
+    const loaded = await Promise.all(traces.map(load));
+    if (!isWanted()) return;
+    this.traces = loaded;
     this.shown = 0;
     this.canvases = TITLES.map(() => element("canvas"));
+    const ramp = traces[0].heat.filter((_, level) => level % 51 === 0).map((colour) => `rgb(${colour.map(Number)})`);
+    this.peaks = [element("span"), element("span")];
+    const scale = (peak) => ["0", element("span", { className: "grow ramp", style: `background: linear-gradient(to right, ${ramp})` }), peak];
+    const keys = [...this.peaks.map(scale), ["A blue, B red, left out grey"]];
     this.sliders = {
       step: this.slider("step", (step) => setWidgets(this.node, { step })),
       layer: this.slider("layer", (layer) => setWidgets(this.node, { layer })),
       picture: this.slider("picture", (index) => (this.shown = index)),
     };
     const figure = (canvas, index) =>
-      element("figure", { className: "grow" }, element("div", { className: "grow stage" }, canvas), element("figcaption", {}, TITLES[index]));
+      element(
+        "figure",
+        { className: "grow" },
+        element("figcaption", {}, TITLES[index]),
+        element("div", { className: "grow stage" }, canvas),
+        element("div", { className: "row key" }, ...keys[index]),
+      );
     const rows = Object.values(this.sliders).map(({ row }) => row);
     this.panel.replaceChildren(element("div", { className: "row grow" }, ...this.canvases.map(figure)), ...rows.slice(0, traces.length > 1 ? 3 : 2));
     this.draw();
@@ -52,20 +65,24 @@ class Scrubber {
 
   draw() {
     if (!this.traces) return;
-    const { atlas, picture, sigmas, layers, heat, volumes, tint } = this.traces[this.shown];
+    const { atlas, picture, sigmas, layers, peaks, heat, volumes, tint, heat_tint } = this.traces[this.shown];
     this.place("picture", this.shown, this.traces.length, (index) => `picture ${index}`);
     const step = this.place("step", widget(this.node, "step").value, sigmas.length, (index) => `step ${index}, sigma ${sigmas[index].toFixed(2)}`);
-    const layer = this.place("layer", widget(this.node, "layer").value, layers.length, (index) => `layer ${layers[index]}`);
+    const layer = this.place("layer", widget(this.node, "layer").value, layers.length, (index) => `layer ${index}` + (layers[index] === index ? "" : `, the network's ${layers[index]}`));
 
     const side = Math.sqrt(atlas.width);
-    const valueAt = (patch, channel) => atlas.data[4 * ((step * layers.length + layer) * atlas.width + patch) + channel];
-    for (const volume of [0, 1]) paint(this.canvases[volume], side, (patch) => heat[valueAt(patch, volume)]);
+    const moment = step * layers.length + layer;
     const size = picture?.width ?? side;
     const cell = (coordinate) => Math.floor((coordinate * side) / size);
-    paint(this.canvases[2], size, (pixel) => {
-      const colour = volumes[valueAt(cell(Math.floor(pixel / size)) * side + cell(pixel % size), 2)];
-      return picture ? colour.map((channel) => tint * channel + (1 - tint) * picture.data[4 * pixel]) : colour;
+    this.canvases.forEach((canvas, channel) => {
+      const [palette, share] = channel < 2 ? [heat, heat_tint] : [volumes, tint];
+      paint(canvas, size, (pixel) => {
+        const patch = cell(Math.floor(pixel / size)) * side + cell(pixel % size);
+        const colour = palette[atlas.data[4 * (moment * atlas.width + patch) + channel]];
+        return picture ? colour.map((level) => share * level + (1 - share) * picture.data[4 * pixel]) : colour;
+      });
     });
+    this.peaks.forEach((label, volume) => (label.textContent = `${peaks[moment][volume].toFixed(1)}× an even share`));
   }
 }
 

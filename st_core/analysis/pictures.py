@@ -13,8 +13,13 @@ Rgb = NDArray[np.uint8]
 SIZE = 518
 VOLUME_COLOURS = np.array([(40, 110, 255), (255, 70, 50), (170, 170, 170)])  # A, B, left out
 LEFT_OUT = 2
-TINT = 0.5
-RESIDUALS = {"f": (40, 110, 255), "g": (255, 150, 0), "plan": (20, 160, 70), "marginals": (220, 40, 60)}
+TINT, HEAT_TINT = 0.5, 0.7
+RESIDUALS = {
+    "change in the volumes' prices (f)": (40, 110, 255),
+    "change in the patches' prices (g)": (230, 130, 0),
+    "change in the plan": (20, 160, 70),
+    "error in the budgets (marginals)": (220, 40, 60),
+}
 INK, GRID_LINE = (40, 40, 40), (228, 228, 228)
 TILES, TILE = 8, 256
 
@@ -27,6 +32,11 @@ def assignment(plan: Tensor) -> Rgb:
 def attention_levels(attention: Tensor) -> Rgb:
     """attention [N, L] -> uint8 [N, L]. The root keeps one dominant patch from blacking out the rest."""
     return (255 * (attention / attention.amax(dim=-1, keepdim=True).clamp(min=1e-30)).sqrt()).byte().numpy()
+
+
+def attention_peaks(attention: Tensor) -> Tensor:
+    """attention [N, L] -> [N]: what the brightest level stands for, in even shares of a volume's attention."""
+    return attention.amax(dim=-1) * attention.shape[-1]
 
 
 def heat_colours() -> Rgb:
@@ -42,8 +52,21 @@ def _enlarged(patches: NDArray[np.generic], size: int) -> Rgb:
     return np.asarray(cv2.resize(grid, (size, size), interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
 
 
-def attention_picture(attention: Tensor, volume: int) -> Rgb:
-    return _enlarged(heat_colours()[attention_levels(attention)[volume]], SIZE)
+def attention_picture(attention: Tensor, volume: int, pixels: Tensor | None = None) -> Rgb:
+    """Over the picture if there is one, with a scale in its bottom margin."""
+    heat = _enlarged(heat_colours()[attention_levels(attention)[volume]], SIZE)
+    picture = _over(heat, pixels, HEAT_TINT)
+    picture[-24:-2, 40:-40] = 255
+    picture[-20:-6, 64:224] = heat_colours()[np.linspace(0, 255, 160).astype(int)]
+    _write(picture, "0", 48, SIZE - 8)
+    _write(picture, f"{attention_peaks(attention)[volume]:.1f} times an even share", 232, SIZE - 8)
+    return picture
+
+
+def _over(colours: Rgb, pixels: Tensor | None, tint: float) -> Rgb:
+    if pixels is None:
+        return colours
+    return np.asarray(cv2.addWeighted(colours, tint, faded(pixels, len(colours)), 1 - tint, 0), np.uint8)
 
 
 def faded(pixels: Tensor, size: int = SIZE) -> Rgb:
@@ -54,10 +77,7 @@ def faded(pixels: Tensor, size: int = SIZE) -> Rgb:
 
 def assignment_picture(plan: Tensor, pixels: Tensor | None, size: int = SIZE) -> Rgb:
     """Blue for volume A and red for B, over the picture if there is one."""
-    colours = _enlarged(VOLUME_COLOURS[assignment(plan)], size)
-    if pixels is None:
-        return colours
-    return np.asarray(cv2.addWeighted(colours, TINT, faded(pixels, size), 1 - TINT, 0), np.uint8)
+    return _over(_enlarged(VOLUME_COLOURS[assignment(plan)], size), pixels, TINT)
 
 
 def progress_picture(plans: Sequence[Tensor], sigmas: Sequence[float], pixels: Tensor | None) -> Rgb:
@@ -75,7 +95,7 @@ def progress_picture(plans: Sequence[Tensor], sigmas: Sequence[float], pixels: T
 
 def residuals_picture(residuals: Tensor) -> Rgb:
     """residuals [iterations, 4] on a logarithmic axis."""
-    width, height, left, top, right, bottom, decades = 720, 440, 64, 44, 700, 390, 10
+    width, height, left, top, right, bottom, decades = 720, 440, 64, 64, 700, 390, 10
     chart = np.full((height, width, 3), 255, np.uint8)
     for decade in range(0, decades + 1, 2):
         y = round(top + (bottom - top) * decade / decades)
@@ -84,12 +104,12 @@ def residuals_picture(residuals: Tensor) -> Rgb:
     xs = np.linspace(left, right, len(residuals))
     for index in np.unique(np.linspace(0, len(xs) - 1, 6).round().astype(int)).tolist():
         _write(chart, str(index + 1), round(xs[index]) - 8, bottom + 20)
-    _write(chart, "Sinkhorn iteration", (left + right) // 2 - 70, height - 8)
+    _write(chart, "Sinkhorn iteration. The plan has converged where all four are low.", left + 50, height - 8)
     depths = (-residuals.clamp(min=10.0**-decades).log10()).clamp(min=-0.5).numpy() / decades
     for column, (name, colour) in enumerate(RESIDUALS.items()):
         points = np.stack([xs, top + (bottom - top) * depths[:, column]], axis=1).round().astype(np.int32)
         cv2.polylines(chart, [np.vstack([points[:1], points])], False, colour, 2, cv2.LINE_AA)
-        _write(chart, f"r {name}", left + 130 * column, 22, colour)
+        _write(chart, name, left + 320 * (column % 2), 20 + 20 * (column // 2), colour)
     return chart
 
 

@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
+from screen import Screen
 from server import Graph, Server
 
 BROWSER_FLAGS = [
@@ -32,21 +33,22 @@ def graph(server):
 
 
 @pytest.fixture(scope="session")
-def open_page(running_server):
+def browser(running_server):
     executable = shutil.which("chromium")
     assert executable, "These tests need Chromium on the PATH."
-    quiet = {"Comfy.Workflow.ShowMissingModelsWarning": False, "Comfy.Workflow.ShowMissingNodesWarning": False}
-    running_server.request("settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False, **quiet})
+    running_server.request("settings", {"Comfy.TutorialCompleted": True, "Comfy.Minimap.Visible": False})
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=BROWSER_FLAGS)
-        page = browser.new_page(viewport={"width": 1400, "height": 900})
-        page.set_default_timeout(60_000)
-        page.goto(f"http://{running_server.address}")
-        page.wait_for_function("!!window.app?.extensionManager?.workflow?.activeWorkflow")
-        yield page
+        yield playwright.chromium.launch(executable_path=executable, args=BROWSER_FLAGS)
 
 
 @pytest.fixture
-def page(open_page, server):
-    yield open_page
-    open_page.evaluate("app.graph.clear()")  # a 3D viewer left open keeps a core busy
+def page(browser, server):
+    """Fresh for each test: what an earlier workflow loaded has hidden faults before."""
+    page = browser.new_page(viewport={"width": 1280, "height": 860})
+    yield page
+    page.close()
+
+
+@pytest.fixture
+def screen(page, server):
+    return Screen(page, server.address)

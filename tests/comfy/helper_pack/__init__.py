@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import folder_paths
 import torch
+from comfy.cli_args import args
 
 # Last on the path, so that the pack's nodes/ cannot shadow ComfyUI's nodes.py.
 TESTS = Path(__file__).resolve().parents[2]
@@ -74,6 +75,20 @@ def hide_usd(scene, hidden):
     from pxr import Usd
 
     sys.modules["pxr.Usd"] = None if hidden else Usd
+    return (scene,)
+
+
+@node({"scene": "SCENETRANSPORTER_SCENE", "on": "BOOLEAN"}, ("SCENETRANSPORTER_SCENE",))
+def no_metadata(scene, on):
+    args.disable_metadata = on
+    return (scene,)
+
+
+@node({"scene": "SCENETRANSPORTER_SCENE"}, ("SCENETRANSPORTER_SCENE",))
+def held(scene):
+    """Waits for as long as the test keeps a file named hold."""
+    while Path(folder_paths.get_output_directory(), "hold").exists():
+        time.sleep(0.1)
     return (scene,)
 
 

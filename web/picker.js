@@ -1,6 +1,8 @@
-// Edit Parts' picker. The selection lives in the node's `parts` and `chosen_for` widgets, and so in the workflow.
+// Picking parts by clicking, on any node with `chosen_for` (see nodes/picks.py).
+// The selection lives in the node's `parts` and `chosen_for` widgets, and so in the workflow.
 import { app } from "../../scripts/app.js";
-import { addPanel, after, element, loadPixels, paint, setWidgets, widget } from "./dom.js";
+import { after, element, loadPixels, paint, setWidgets, widget } from "./dom.js";
+import { addPanel, onOutput } from "./panels.js";
 
 const HIGHLIGHT = [255, 30, 20];
 const STRIPE = 6;
@@ -19,19 +21,20 @@ class Picker {
   constructor(node) {
     this.node = node;
     this.panel = addPanel(node, "picker", { getMinHeight: () => 340 });
-    this.panel.append("Run the graph once to see the parts.");
     this.viewpoint = 0;
-    after(node, "onExecuted", (output) => this.load(output?.scenetransporter_parts));
+    this.load([]);
+    onOutput(node, "scenetransporter_parts", (scenes, isWanted) => this.load(scenes, isWanted));
     for (const name of ["parts", "chosen_for"]) after(widget(node, name), "callback", () => this.refresh());
   }
 
-  async load(scenes) {
-    if (!scenes?.length) return;
+  async load(scenes, isWanted) {
+    if (!scenes.length) return this.panel.replaceChildren("Run the graph once to see the parts.");
     // Of a batch, the scene that the selection was made for.
-    const scene = scenes.find(({ fingerprint }) => fingerprint === widget(this.node, "chosen_for").value) ?? scenes[0];
+    const scene = scenes.find(({ fingerprint }) => this.marks.includes(fingerprint)) ?? scenes[0];
     const load = async ({ title, picture, owners }) => ({ title, picture: await loadPixels(picture), owners: await loadPixels(owners) });
-    this.views = await Promise.all(scene.views.map(load));
-    this.scene = scene;
+    const views = await Promise.all(scene.views.map(load));
+    if (!isWanted()) return;
+    Object.assign(this, { scene, views });
     this.build();
     this.refresh();
   }
@@ -47,10 +50,10 @@ class Picker {
       "div",
       { className: "row warning" },
       element("span", { className: "grow" }, "The selection was made for a different scene."),
-      element("button", { onclick: () => this.save(widget(this.node, "parts").value) }, "Use anyway"),
+      element("button", { onclick: () => this.save(this.named) }, "Use anyway"),
     );
     this.panel.replaceChildren(
-      element("div", { className: "row" }, ...this.viewButtons, element("span", { className: "grow" }), element("button", { onclick: () => this.save("") }, "Clear")),
+      element("div", { className: "row" }, ...this.viewButtons, element("span", { className: "grow" }), element("button", { onclick: () => this.save([]) }, "Clear")),
       this.warning,
       element(
         "div",
@@ -61,16 +64,28 @@ class Picker {
     );
   }
 
-  get isStale() {
-    const chosenFor = widget(this.node, "chosen_for").value.trim();
-    return widget(this.node, "parts").value.trim() !== "" && chosenFor !== "" && chosenFor !== this.scene.fingerprint;
+  get marks() {
+    return widget(this.node, "chosen_for").value.split(/\s+/).filter(Boolean);
   }
 
-  /** Indices, in the order that they were picked. */
+  get keys() {
+    return splitNames(widget(this.node, "parts").value);
+  }
+
+  get isStale() {
+    const { marks, scene } = this;
+    const isUntouched = (name) => scene.parts.some((part) => part.name === name && marks.includes(part.fingerprint));
+    return marks.length > 0 && !marks.includes(scene.fingerprint) && !this.keys.every(isUntouched);
+  }
+
   get selection() {
-    if (this.isStale) return new Set();
+    return this.isStale ? new Set() : this.named;
+  }
+
+  /** Indices of the parts that the widget names, in the order that they were picked. */
+  get named() {
     const names = this.scene.parts.map(({ name }) => name);
-    const indices = splitNames(widget(this.node, "parts").value).map((key) => (names.includes(key) ? names.indexOf(key) : Number(key)));
+    const indices = this.keys.map((key) => (names.includes(key) ? names.indexOf(key) : Number(key)));
     return new Set(indices.filter((index) => index in names));
   }
 
@@ -93,7 +108,7 @@ class Picker {
     if (index < 0) return;
     const selection = this.selection;
     if (!selection.delete(index)) selection.add(index);
-    this.save(joinNames([...selection].map((chosen) => this.scene.parts[chosen].name)));
+    this.save(selection);
     this.partButtons[index].scrollIntoView({ block: "nearest" });
   }
 
@@ -102,8 +117,10 @@ class Picker {
     this.refresh();
   }
 
-  save(parts) {
-    setWidgets(this.node, { parts, chosen_for: parts ? this.scene.fingerprint : "" });
+  save(indices) {
+    const picked = [...indices].map((index) => this.scene.parts[index]);
+    const marks = picked.length ? [this.scene, ...picked].map(({ fingerprint }) => fingerprint) : [];
+    setWidgets(this.node, { parts: joinNames(picked.map(({ name }) => name)), chosen_for: marks.join(" ") });
     this.refresh();
   }
 
@@ -122,9 +139,9 @@ class Picker {
 }
 
 app.registerExtension({
-  name: "SceneTransporter.EditParts",
+  name: "SceneTransporter.Picker",
   nodeCreated(node) {
-    if (node.comfyClass !== "SceneTransporterEditParts") return;
+    if (!node.comfyClass?.startsWith("SceneTransporter") || !widget(node, "chosen_for")) return;
     new Picker(node);
     node.setSize([Math.max(node.size[0], 520), Math.max(node.size[1], 520)]);
   },

@@ -1,0 +1,64 @@
+"""Picking parts by clicking: what web/picker.js shows, and whether the picks still mean the same parts."""
+
+import hashlib
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from comfy_api.latest import io
+
+from .. import st_core as st
+from ..st_core.settings import Rendering
+from .panels import temporary_png
+
+if TYPE_CHECKING:
+    from ..st_core.geometry.part import Part
+    from ..st_core.scene import Scene
+
+# (azimuth, elevation)
+VIEWPOINTS = {"Front": (35, 30), "Left": (-55, 30), "Back": (215, 30), "Top": (0, 90)}
+PICKER_SIZE = 448
+PARTS_HELP = 'Names or indices, between commas: 0, part_003, "a name, with a comma".'
+
+
+def parts_input(when_empty: str) -> io.Input:
+    return io.String.Input("parts", default="", tooltip=f"{PARTS_HELP} Clicking fills this in. Empty {when_empty}.")
+
+
+def chosen_for_input() -> io.Input:
+    tooltip = "What was clicked, so that another scene is noticed. Empty applies the selection to any scene."
+    return io.String.Input("chosen_for", default="", tooltip=tooltip, advanced=True)
+
+
+def _fingerprint(part: "Part") -> str:
+    """Survives placing, saving and any edit of other parts. The odd scale keeps round sizes from rounding's edge."""
+    proportions = np.rint(part.size * (97.13 / part.size.max())).astype(int).tolist()
+    return hashlib.sha256(repr((part.name, len(part.faces), proportions)).encode()).hexdigest()[:8]
+
+
+def check_picks(scene: "Scene", parts: str, chosen_for: str) -> None:
+    """`chosen_for` holds the fingerprints of the scene that was clicked in, and of the parts that were clicked."""
+    from ..st_core.selection import split_names
+
+    marks = set(chosen_for.split())
+    if not marks or scene.fingerprint in marks:
+        return
+    untouched = {part.name for part in scene.parts if _fingerprint(part) in marks}
+    if not untouched.issuperset(split_names(parts)):
+        raise st.SceneError(
+            "The selection was made for a different scene, so it was not applied. "
+            "Pick the parts again, or press Use anyway."
+        )
+
+
+def picker(scene: "Scene") -> dict[str, Any]:
+    """In the `owners` pictures, a pixel's colour is 1 + its part's index."""
+    views = []
+    for title, (azimuth, elevation) in VIEWPOINTS.items():
+        view = st.render(scene, Rendering(PICKER_SIZE, azimuth, elevation))
+        owners = (view.parts[..., None] + 1 >> np.array([16, 8, 0])).astype(np.uint8)
+        views.append({"title": title, "picture": temporary_png(view.pixels), "owners": temporary_png(owners)})
+    parts = [
+        {"name": part.name, "colour": part.colour, "faces": len(part.faces), "fingerprint": _fingerprint(part)}
+        for part in scene.parts
+    ]
+    return {"scenetransporter_parts": [{"fingerprint": scene.fingerprint, "parts": parts, "views": views}]}

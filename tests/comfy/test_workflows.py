@@ -1,0 +1,109 @@
+"""Today's templates and each release's workflows, opened in the browser and run."""
+
+import json
+
+import pytest
+from checks import ROOT
+from PIL import Image
+from screen import EXAMPLES, example
+from server import PREFIX
+
+from st_core.weights import SMALL_ENCODER
+
+pytestmark = pytest.mark.xdist_group("comfyui")
+
+RELEASED = sorted((ROOT / "tests" / "releases").glob("*/workflows"))
+NEED_NEW_HOST = {PREFIX + "SceneToFile"}
+# What a workflow cannot run without weights or a paid service, and the node whose output stands in for it.
+STAND_INS = {"Edited picture": "LoadImage", "RemoveBackground": "LoadImage", "HEDPreprocessor": "EdgeMap"}
+SMALLEST_READABLE_SCALE = 0.55  # ComfyUI leaves the text out soon under this
+
+
+def workflows(folder):
+    """A frozen workflow is run once today's template differs from it."""
+    templates = set() if folder == EXAMPLES else {path.read_bytes() for path in EXAMPLES.glob("*.json")}
+    return [path for path in sorted(folder.glob("*.json")) if path.read_bytes() not in templates]
+
+
+def with_stand_ins(prompt, workflow):
+    """On the mini model at a low resolution, with the example picture for what the editor would give."""
+    prepare = next((key for key, node in prompt.items() if node.get("class_type") == PREFIX + "PrepareImage"), None)
+    stand_ins = {
+        "LoadImage": {"class_type": "LoadImage", "inputs": {"image": "example.png"}},
+        "EdgeMap": {
+            "class_type": PREFIX + "EdgeMap",
+            "inputs": {"image": [prepare, 0], "detector": "sobel", "low_threshold": 0, "high_threshold": 0},
+        },
+    }
+    for node in workflow["nodes"]:
+        if stand_in := STAND_INS.get(node.get("title")) or STAND_INS.get(node["type"]):
+            prompt[str(node["id"])] = stand_ins[stand_in]
+        if node["type"] == "RemoveBackground":
+            prompt[prepare]["inputs"]["mask"] = [str(node["id"]), 1]
+        if node["type"] == PREFIX + "LoadPartPacker":
+            assert prompt[str(node["id"])]["inputs"]["download_missing"] is False
+            prompt[str(node["id"])]["inputs"] |= {"flow": "mini", "vae": "mini", "encoder": SMALL_ENCODER.name}
+        if node["type"] == PREFIX + "DecodeParts":
+            prompt[str(node["id"])]["inputs"]["resolution"] = 32
+    return {key: node for key, node in prompt.items() if node.get("class_type")}
+
+
+def assert_opened_whole(workflow, prompt):
+    for node in (node for node in workflow["nodes"] if node["type"].startswith(PREFIX)):
+        inputs = prompt[str(node["id"])]["inputs"]
+        assert all(isinstance(inputs[link["name"]], list) for link in node["inputs"] if link["link"] is not None)
+        for name, stored in node.get("widgets_values_named", {}).items():
+            if name not in ("image", "control_after_generate") and not isinstance(inputs[name], list):
+                assert inputs[name] == stored
+
+
+@pytest.mark.parametrize(
+    "folder", [folder for folder in (EXAMPLES, *RELEASED) if workflows(folder)], ids=lambda path: path.parent.name
+)
+def test_workflows_open_whole_and_run(screen, server, folder, subtests):
+    for path in workflows(folder):
+        with subtests.test(path.name):
+            workflow = json.loads(path.read_bytes())
+            if not server.is_new and NEED_NEW_HOST & {node["type"] for node in workflow["nodes"]}:
+                pytest.skip("needs ComfyUI 0.33 or later in COMFYUI_ROOT")
+            screen.open(workflow)
+            assert_opened_whole(workflow, prompt := screen.prompt())
+            screen.page.evaluate("app.graph.clear()")  # a 3D viewer left open keeps a core busy
+            outputs = server.run(with_stand_ins(prompt, workflow)).values()
+            shown = [file for output in outputs for kind in ("3d", "images") for file in output.get(kind, [])]
+            assert shown
+            for file in shown:
+                assert (server.base / file["type"] / file["subfolder"] / file["filename"]).stat().st_size > 1000
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.json")), ids=lambda path: path.stem)
+def test_a_template_has_a_thumbnail_and_fits_a_screen_readably(path):
+    assert Image.open(path.with_suffix(".jpg")).width >= 256
+    nodes = json.loads(path.read_bytes())["nodes"]
+    for axis, screen_side in enumerate((1920, 1080)):
+        sizes = [(180, 0) if node["flags"].get("collapsed") else node["size"] for node in nodes]
+        far = max(node["pos"][axis] + size[axis] for node, size in zip(nodes, sizes, strict=True))
+        assert 0.75 * screen_side / (far - min(node["pos"][axis] for node in nodes)) >= SMALLEST_READABLE_SCALE
+
+
+def test_every_input_and_output_has_a_tooltip(server):
+    ours = {name: definition for name, definition in server.definitions.items() if name.startswith(PREFIX)}
+    assert len(ours) > 20
+    for name, definition in ours.items():
+        inputs = definition["input"]["required"] | definition["input"].get("optional", {})
+        assert all(options.get("tooltip") for _, options in inputs.values()), name
+        assert all(definition["output_tooltips"]), name
+
+
+@pytest.mark.new_comfyui
+@pytest.mark.parametrize("name", ["08", "09"])
+def test_the_editors_are_wired_as_comfyui_defines_them(screen, server, name):
+    screen.open(example(name))
+    prompt = screen.prompt()
+    for node in prompt.values():
+        definition = server.definitions[node["class_type"]]["input"]
+        assert definition.get("required", {}).keys() <= node["inputs"].keys()
+        known = definition.get("required", {}) | definition.get("optional", {})
+        for input_name, link in ((n, value) for n, value in node["inputs"].items() if isinstance(value, list)):
+            wanted = "IMAGE" if input_name == "model.images.image_1" else known[input_name][0]
+            assert server.definitions[prompt[link[0]]["class_type"]]["output"][link[1]] in wanted.split(",")
