@@ -1,5 +1,6 @@
 """Starts the ComfyUI in the working folder. A 0.3.75 is first taught the names that the pack takes from 0.33."""
 
+import logging
 import runpy
 import sys
 from functools import wraps
@@ -50,4 +51,5 @@ if __name__ == "__main__":
 
         comfy.options.enable_args_parsing()
         teach_old_host()
+        logging.root.handlers.clear()  # importing ComfyUI this early has added one, which would double its log
     runpy.run_path(str(Path("main.py").resolve()), run_name="__main__")
