@@ -14,7 +14,7 @@ from ..st_core.transport.gate import Gate
 from ..st_core.transport.terms import calibrate_edges
 from .adapter import GATE, dit_config
 from .pictures import as_maps, map_input
-from .provenance import DETECTIONS, EDGE_DETECTIONS, recorded
+from .provenance import DETECTIONS, EDGE_DETECTIONS
 from .schema import schema, widgets
 
 RESIDUAL = "scenetransporter_residual"
@@ -27,7 +27,7 @@ def gate_of(model: ModelPatcher) -> Gate | None:
 
 
 def with_gate(model: ModelPatcher, gate: Gate | None, residual: float | None = None) -> ModelPatcher:
-    patched = recorded(model.clone())
+    patched = model.clone()
     options = patched.model_options["transformer_options"]
     if residual is not None:
         options[RESIDUAL] = residual

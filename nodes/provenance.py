@@ -94,7 +94,6 @@ def with_weights(record: Record, role: str, loaded_with: Mapping[str, str]) -> R
 
 def recorded(model: ModelPatcher) -> ModelPatcher:
     """Has every sampler that runs the model, or a clone of it, file a record of what it made."""
-    model.remove_wrappers_with_key(WrappersMP.OUTER_SAMPLE, KEY)
     model.add_wrapper_with_key(WrappersMP.OUTER_SAMPLE, KEY, _record_run)
     return model
 

@@ -36,6 +36,7 @@ def test_every_node_has_a_description_tooltips_and_a_help_page(server):
         inputs = node["input"].get("required", {}) | node["input"].get("optional", {})
         page = server.fetch(quote(f"extensions/{PACK}/docs/{name}/en.md"), root="").decode()
         assert node["description"]
+        assert all(node["output_tooltips"]), f"an output of {name} has no tooltip"
         for input_name, (_, options) in inputs.items():
             assert options["tooltip"]
             assert f"`{input_name}`" in page, f"{name}'s help does not mention {input_name}"
