@@ -1,0 +1,152 @@
+"""A light stand-in for the parts, and grey drawings of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from ..errors import SceneError
+from ..geometry.arrays import Flags, Floats, Ints, face_normals
+from ..geometry.camera import Camera
+from ..geometry.part import Part
+from ..geometry.sight import Sight, Window, look
+
+FACES = 24_000
+CREASE = np.cos(np.radians(40))
+STEP = 2.0  # how many cells a neighbour must lie off a face's plane to be another surface
+TO_LIGHT = np.array([-0.35, -0.75, -0.56])  # right, down and away
+
+
+@dataclass(frozen=True, eq=False)
+class Figure:
+    """All the parts as one mesh of about `FACES` faces, whatever their own count."""
+
+    vertices: Floats  # [V, 3]
+    faces: Ints  # [F, 3]
+    normals: Floats  # [F, 3], of unit length
+    owners: Ints  # [F]: the index of each face's part
+    centre: Floats  # [3]
+    radius: float
+
+    @classmethod
+    def of(cls, parts: Sequence[Part]) -> "Figure":
+        normals = [face_normals(part.vertices, part.faces) for part in parts]
+        areas = np.array([np.sqrt(np.einsum("xf,xf->f", own, own)).sum() / 2 for own in normals])
+        if not areas.sum() > 0:
+            raise SceneError("The scene has no surface to match with the picture.")
+        # By the root of the area, since a chair needs nearly as many faces as the floor under it.
+        budgets = FACES * np.sqrt(areas) / np.sqrt(areas).sum()
+        meshes = [_lightened(*each) for each in zip(parts, normals, areas, budgets, strict=True)]
+        offsets = np.cumsum([0, *(len(vertices) for vertices, *_ in meshes)])
+        vertices, faces, directions = (np.concatenate(arrays) for arrays in zip(*meshes, strict=True))
+        owners = np.repeat(np.arange(len(parts)), [len(own) for _, own, _ in meshes])
+        # A speck far away must not set the frame.
+        boxes = np.concatenate(
+            [part.bounds for part, area in zip(parts, areas, strict=True) if area > areas.max() / 1e3]
+        )
+        low, high = boxes.min(axis=0), boxes.max(axis=0)
+        radius = float(np.linalg.norm(high - low) / 2)
+        return cls(vertices, faces + offsets[owners, None], _unit(directions), owners, (low + high) / 2, radius)
+
+    def samples(self, count: int) -> Floats:
+        """[count, 3], spread evenly over the surface."""
+        rng, areas = np.random.default_rng(0), np.linalg.norm(face_normals(self.vertices, self.faces), axis=0)
+        corners = self.vertices[self.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
+        return np.einsum("pc,pcx->px", rng.dirichlet([1, 1, 1], count), corners)
+
+    def drawn(self, camera: Camera, window: Window) -> "Drawing":
+        return Drawing(self, look(camera, self.vertices, self.faces, window))
+
+
+def _unit(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=1e-30)
+
+
+def _lightened(part: Part, normals: Floats, area: float, budget: float) -> tuple[Floats, Ints, Floats]:
+    """Vertices, faces and their normals, after joining the vertices that share a cell and face the same way.
+
+    Keeping the directions apart keeps creases sharp, and keeps legs and boards that are thinner than a cell.
+    """
+    if len(part.faces) <= budget or area == 0:
+        return part.vertices, part.faces, normals.T
+    cell = np.sqrt(3 * area / budget)
+    facing = np.stack([np.bincount(part.faces.ravel(), np.repeat(axis, 3), len(part.vertices)) for axis in normals])
+    axis = np.abs(facing).argmax(axis=0)
+    side = 2 * axis + (np.take_along_axis(facing, axis[None], axis=0)[0] > 0)
+    x, y, z = ((part.vertices - part.bounds[0]) / cell).astype(np.int64).T
+    clusters = np.unique((x << 43) + (y << 23) + (z << 3) + side, return_inverse=True)[1]
+    vertices = (
+        np.stack([np.bincount(clusters, axis) for axis in part.vertices.T], axis=1) / np.bincount(clusters)[:, None]
+    )
+    smooth = _unit(np.stack([np.bincount(clusters, axis) for axis in facing], axis=1))
+    a, b, c = clusters.take(part.faces.T)
+    kept = np.flatnonzero((a != b) & (b != c) & (c != a))
+    faces = np.stack([a[kept], b[kept], c[kept]], axis=1)
+    # A face larger than a cell keeps its own normal; a small one takes its clusters'.
+    return vertices, faces, normals.T[kept] + cell**2 * smooth[faces].mean(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    figure: Figure
+    sight: Sight
+
+    @cached_property
+    def inside(self) -> Flags:
+        """The cells that are within the picture."""
+        camera, window = self.sight.camera, self.sight.window
+        x, y = (
+            window.left + (np.arange(window.columns) + 0.5) * window.step,
+            window.top + (np.arange(window.rows) + 0.5) * window.step,
+        )
+        return ((y > 0) & (y < camera.height))[:, None] & (x > 0) & (x < camera.width)
+
+    @cached_property
+    def mask(self) -> Flags:
+        return self.sight.covered & self.inside
+
+    @cached_property
+    def _surface(self) -> tuple[Floats, Floats]:
+        """Points, in cells at the target's depth, and normals: each [3, rows, columns] in the camera's axes."""
+        sight, (rows, columns) = self.sight, np.nonzero(self.mask)
+        camera = sight.camera
+        cell = sight.window.step * camera.view_height / camera.height
+        points, normals = np.zeros((2, 3, *self.mask.shape), np.float32)
+        view = camera.to_view(sight.points(rows, columns)).T
+        own = camera.axes @ self.figure.normals[sight.face[rows, columns]].T
+        away = own[2] if camera.orthographic else (own * view).sum(axis=0)
+        points[:, rows, columns], normals[:, rows, columns] = view / cell, np.where(away > 0, -own, own)
+        return points, normals
+
+    @cached_property
+    def lines(self) -> tuple[Flags, Flags]:
+        """Whether a contour, a crease or a part's border runs below each cell, and whether one runs to its right."""
+        points, normals = self._surface
+        owners = np.where(self.mask, self.figure.owners[self.sight.face], -1)
+        found = []
+        for here, beside in ((np.s_[..., :-1, :], np.s_[..., 1:, :]), (np.s_[..., :-1], np.s_[..., 1:])):
+            gap = points[beside] - points[here]
+            off_plane = np.maximum(*(np.abs((gap * normals[cells]).sum(axis=0)) for cells in (here, beside)))
+            bent = (normals[here] * normals[beside]).sum(axis=0) < CREASE
+            line = np.zeros_like(self.mask)
+            line[here] = (owners[here] != owners[beside]) | (self.mask[here] & (bent | (off_plane > STEP)))
+            line[here] &= self.inside[here] & self.inside[beside]
+            found.append(line)
+        return found[0], found[1]
+
+    @cached_property
+    def ink(self) -> Floats:
+        """[rows, columns] in [0, 1]: the lines, centred between the cells that they part."""
+        below, right = (line.astype(np.float32) for line in self.lines)
+        return np.maximum(np.maximum(below, np.roll(below, 1, axis=0)), np.maximum(right, np.roll(right, 1, axis=1)))
+
+    def grey(self) -> Floats:
+        """[rows, columns] in [0, 1], on white: lit from the upper left, with hollows and lines darkened."""
+        points, normals = self._surface
+        mask, blur = self.mask.astype(np.float32), len(self.mask) / 40
+        around = cv2.GaussianBlur(points[2], (0, 0), blur) / cv2.GaussianBlur(mask, (0, 0), blur).clip(min=1e-3)
+        hollow = ((points[2] - around) / (3 * blur)).clip(0, 1)
+        shade = (0.55 + 0.35 * np.tensordot(TO_LIGHT, normals, 1)) * (1 - 0.35 * hollow) * (1 - 0.25 * self.ink)
+        return np.where(self.mask, shade, 1).astype(np.float32)
