@@ -1,4 +1,4 @@
-"""Times each scene operation on a million faces, in 50 parts and in 500.
+"""Times each scene operation on a million faces, in 50 parts, in 500, and in 50 with textures.
 
 python -m benchmarks.operations
 """
@@ -10,12 +10,14 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 from manifold3d import Manifold
+from scipy.spatial import KDTree
 
 import st_core as st
 from st_core.analysis.metrics import measure_overlap
 from st_core.formats.files import WRITERS
 from st_core.formats.manifest import to_manifest
 from st_core.geometry.colours import part_colour
+from st_core.geometry.materials import BASE
 from st_core.geometry.part import Part
 from st_core.geometry.solids import solid_arrays
 from st_core.settings import Rendering
@@ -39,6 +41,19 @@ def heap(parts: int, faces: int) -> st.Scene:
         lumps = 1 + 0.03 * np.sin(sphere @ rng.normal(0, 3, 3))
         meshes.append((sphere * (radius * lumps)[:, None] + [x, 0.05 + radius * (0.8 + 1.6 * storey), z], triangles))
     return st.Scene(tuple(Part(f"part_{i:03}", *mesh, i % 2, part_colour(i)) for i, mesh in enumerate(meshes)))
+
+
+def textured(scene: st.Scene, charts: int = 50) -> st.Scene:
+    """Each part in a noisy texture of its own, cut into charts of neighbouring faces."""
+    rng, parts = np.random.default_rng(0), []
+    for part in scene.parts:
+        triangles = (part.vertices[part.faces] - part.bounds[0]) / part.size.max()
+        centres = triangles.mean(axis=1)
+        chart = KDTree(centres[rng.choice(len(centres), charts)]).query(centres)[1]
+        uv = triangles[..., ::2] / 2 + rng.random((charts, 1, 2))[chart] / 2
+        bitmap = st.Bitmap.of(rng.integers(0, 256, (256, 256, 3), dtype=np.uint8))
+        parts.append(part.painted(st.Paint.of(st.Material(textures={BASE: st.Texture(bitmap)}), len(uv), uvs=(uv,))))
+    return scene.with_parts(parts)
 
 
 def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
@@ -69,17 +84,21 @@ def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
 def main() -> None:
     print(hardware(torch.device("cpu")), "\n")
     scenes = [heap(50, 1_000_000), heap(500, 1_000_000)]
+    scenes.append(textured(scenes[0]))
 
     def fresh(scene: st.Scene) -> st.Scene:
         """With nothing measured yet."""
-        return scene.with_parts(part.reshaped(part.vertices, part.faces) for part in scene.parts)
+        return scene.with_parts(part.painted(part.paint) for part in scene.parts)
 
     columns = []
     for scene in scenes:
         with TemporaryDirectory() as folder:
             each = operations(Path(folder))
             columns.append([timed(lambda run=run, scene=scene: run(fresh(scene)), 2)[0] for run in each.values()])  # type: ignore[misc]
-    print_table(["Seconds", *(scene.summary() for scene in scenes)], list(zip(each, *columns, strict=True)))
+    print_table(
+        ["Seconds", *(scene.summary() for scene in scenes[:2]), "The first, textured"],
+        list(zip(each, *columns, strict=True)),
+    )
 
 
 if __name__ == "__main__":

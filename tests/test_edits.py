@@ -199,7 +199,7 @@ def test_crumbs_are_dropped_and_reported_but_pieces_that_count_are_kept():
     bead = block((0.8, 0.5, 0), (0.02, 0.02, 0.02))
     scene = cut_by_a_wall(block((0.39, 0, 0), (1, 0.2, 0.2)) + bead)
     assert [(entry.reason, entry.volume) for entry in scene.dropped] == [
-        ("a crumb that separating cut off", pytest.approx(0.01 * 0.2 * 0.2, rel=1e-3))
+        ("a crumb that an edit cut off", pytest.approx(0.01 * 0.2 * 0.2, rel=1e-3))
     ]
     assert sorted(shell.volume for shell in scene.part("post").mesh.split()) == pytest.approx([8e-6, 0.79 * 0.04], 1e-3)
     assert cut_by_a_wall(block((0.1, 0, 0), (1, 0.2, 0.2))).part("post").mesh.body_count == 2

@@ -1,4 +1,3 @@
-import json
 import sys
 from pathlib import Path
 
@@ -6,6 +5,7 @@ import numpy as np
 import pytest
 import trimesh
 from checks import assert_solid, assert_valid_glb, manifest, rebuilt_from_files
+from foreign import glb_tree
 from pxr import Usd, UsdGeom, UsdPhysics
 from scipy.spatial import KDTree
 from shapes import scene_of, sphere, textured, yard
@@ -23,11 +23,6 @@ AWKWARD_NAMES = ['../../<b>"é" & 椅子</b>', "world", "CON", "con\\"]
 def exported(tmp_path_factory):
     scene = yard().placed(4)
     return scene, scene.export(tmp_path_factory.mktemp("exports") / "my scène", [*PER_PART, "usd", "mjcf", "preview"])
-
-
-def glb_tree(path):
-    data = path.read_bytes()
-    return json.loads(data[20 : 20 + int.from_bytes(data[12:16], "little")])
 
 
 def test_glb_has_a_named_node_a_pivot_and_a_plain_material_for_each_part(exported):
@@ -244,3 +239,12 @@ def test_metadata_goes_into_the_whole_glb_alone_and_no_further(tmp_path):
     st.load_scene(folder / "scene.glb").export(tmp_path / "again")
     holders = [path for path in tmp_path.rglob("*.*") if b"a private word" in path.read_bytes()]
     assert holders == [folder / "scene.glb"]
+
+
+@pytest.mark.parametrize("suffix", ["obj", "xml", "usda"])
+def test_models_whose_names_differ_in_any_way_share_a_folder(tmp_path, suffix):
+    scene = yard().with_mesh("crate", textured(yard().part("crate").mesh)).keep("ground", "crate")
+    stems = ["椅子", "桌子", "🪑", "🛋", "a b", "a_b", "é", "e"]
+    for stem in stems:
+        scene.save(tmp_path / f"{stem}.{suffix}")
+    assert len(list(tmp_path.rglob("*.png"))) == len(stems)

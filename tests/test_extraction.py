@@ -12,7 +12,7 @@ from skimage.measure import marching_cubes
 
 import st_core as st
 from benchmarks.fields import ball, box, together, truncated, without
-from st_core.surface import search
+from st_core.surface import lattice, search
 
 
 def dense_vertices(field, resolution):
@@ -116,6 +116,12 @@ def test_a_surface_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(search, "MAX_SURFACE_CELLS", 1000)
     with pytest.raises(st.SceneError, match="still noise"):
         st.extract_scene([lambda points: torch.randn(len(points))], 32)
+
+
+def test_scattered_specks_are_refused_before_they_fill_the_memory(monkeypatch):
+    monkeypatch.setattr(lattice, "MAX_BRICKS", 100)
+    with pytest.raises(st.SceneError, match="still noise"):
+        st.extract_scene([lambda points: torch.randn(len(points)) - 3], 64)
 
 
 def test_a_scene_cannot_be_changed_through_its_parts():

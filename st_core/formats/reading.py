@@ -3,26 +3,24 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from ..errors import SceneError
-from ..geometry.arrays import unit
 from ..geometry.colours import WHITE, Colour, part_colour, to_linear
-from ..geometry.materials import Material
 from ..geometry.meshes import settled, welded
+from ..geometry.paint import UNSTATED, Paint
 from ..geometry.part import Part
 from ..geometry.shape import Shape
 from .contents import Contents
 from .gltf.reader import read_gltf
 from .naming import part_names
+from .obj_reader import read_obj
 from .source import ModelFile
 
 if TYPE_CHECKING:
     import trimesh
 
-THROUGH_TRIMESH = ("obj", "ply", "stl")
+SIMPLE = ("obj", "ply", "stl")
 UNREADABLE = {
     "fbx": "an FBX file",
     **dict.fromkeys(("usd", "usda", "usdc", "usdz"), "a USD file"),
@@ -35,13 +33,13 @@ def read_model(file: ModelFile, unstated: Colour | None = None) -> Contents:
     if file.kind in UNREADABLE:
         raise SceneError(f"{file.name} is {UNREADABLE[file.kind]}. Give a mesh as GLB, glTF, OBJ, PLY or STL.")
     try:
-        if file.kind in THROUGH_TRIMESH:
+        if file.kind in SIMPLE:
             return Contents(tuple(_simple_parts(file, unstated)))
         return read_gltf(file, unstated or WHITE)
     except (SceneError, MemoryError):
         raise
     except Exception as error:  # each kind of damage surfaces as another exception
-        kind = file.kind.upper() if file.kind in (*THROUGH_TRIMESH, "gltf") else "GLB"
+        kind = file.kind.upper() if file.kind in (*SIMPLE, "gltf") else "GLB"
         raise SceneError(f"{file.name} is not a {kind} file, or is damaged ({error}).") from error
 
 
@@ -58,38 +56,27 @@ def read_part(source: "trimesh.Trimesh | ModelFile", name: str, unstated: Colour
 
 
 def _simple_parts(file: ModelFile, unstated: Colour | None) -> Iterator[Part]:
+    read = read_obj(file) if file.kind == "obj" else _read_ply_or_stl(file)
+    file.check_size(len(read), sum(len(shape.faces) for _, shape in read))
+    shapes = [(name, *settled(sound)) for name, shape in read if len((sound := welded(shape)).faces)]
+    if not shapes:
+        raise SceneError(f"{file.name} holds no triangle meshes: it is a point cloud, empty or damaged.")
+    for index, name in enumerate(part_names(name for name, *_ in shapes)):
+        _, shape, colour = shapes[index]
+        yield Part.of(name, shape, colour=colour or unstated or part_colour(index))
+
+
+def _read_ply_or_stl(file: ModelFile) -> list[tuple[str, Shape]]:
+    """Their colours are sRGB, and an STL is flat-shaded."""
     import trimesh
 
     from ..geometry.trimeshes import from_trimesh
 
-    class Companions(dict[str, bytes]):
-        """trimesh goes without a material or a texture that this refuses, as viewers do."""
-
-        def __missing__(self, reference: str) -> bytes:
-            return file.companion(reference.strip())
-
-    options: dict[str, Any] = {"split_objects": True, "group_material": False} if file.kind == "obj" else {}
-    loaded = trimesh.load_scene(BytesIO(file.data), file.kind, Companions(), process=False, **options)
-    meshes = {name: mesh for name, mesh in loaded.geometry.items() if len(getattr(mesh, "faces", ()))}
-    if not meshes:
-        raise SceneError(f"{file.name} holds no triangle meshes: it is a point cloud, empty or damaged.")
-    file.check_size(len(meshes), sum(len(mesh.faces) for mesh in meshes.values()))
-    materials: dict[int, Material] = {}
-    names = part_names(name if file.kind == "obj" and name != "geometry" else None for name in meshes)
-    for index, (name, mesh) in enumerate(zip(names, meshes.values(), strict=True)):
-        shape, colour = settled(welded(_as_stated(from_trimesh(mesh, name, materials), mesh, file.kind)))
-        if len(shape.faces):
-            yield Part.of(name, shape, colour=colour or unstated or part_colour(index))
-
-
-def _as_stated(shape: Shape, mesh: "trimesh.Trimesh", kind: str) -> Shape:
-    """These formats' vertex colours are sRGB, and their faces are flat unless they give normals."""
-    paint: Any = shape.paint
-    # Asked for its normals, trimesh would make some up.
-    normals = None if kind == "stl" else mesh._cache["vertex_normals"]
-    paint = replace(
-        paint,
-        colours=None if paint.colours is None else to_linear(paint.colours),
-        normals=None if normals is None else unit(np.nan_to_num(normals))[shape.faces],
-    )
-    return replace(shape, paint=paint, faceted=normals is None)
+    shapes = []
+    for mesh in trimesh.load_scene(BytesIO(file.data), file.kind, process=False, skip_materials=True).geometry.values():
+        if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
+            shape = from_trimesh(mesh, file.name)
+            colours = shape.paint and shape.paint.colours
+            paint = None if colours is None else Paint.of(UNSTATED, len(colours), colours=to_linear(colours))
+            shapes.append(("", replace(shape, paint=paint, faceted=file.kind == "stl")))
+    return shapes

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from .arrays import Flags, Floats, Ints, barycentric, blend, face_normals, ragged_range, unit
+from .arrays import Flags, Floats, Ints, blend, face_normals, ragged_range, unit
 from .colours import to_bytes, to_srgb
 from .flattening import shelved
 from .materials import BASE, CLAMP, NORMAL, Bitmap, Material, Texture
@@ -14,9 +14,8 @@ from .paint import Paint
 from .shape import Shape
 
 MARGIN = 1  # texels around a patch, for filtering
-MOST_TEXELS = 1_000_000  # inside one material's patches
-# Along the part's longest side, at least: this is what draws the border between two flat colours.
-FEWEST_TEXELS = 256
+# Inside one material's patches. The least is what draws the border between two flat colours.
+FEWEST_TEXELS, MOST_TEXELS = 20_000, 1_000_000
 LINEAR = 9729
 
 
@@ -49,9 +48,18 @@ def with_patches(shape: Shape, chosen: Flags, old: Paint, nearest: Nearest) -> S
         if tangents is not None:
             hand = np.sign(np.einsum("fx,fx->f", np.cross(normals, frames[:, 0]), frames[:, 1]))
             tangents[faces] = np.column_stack([frames[:, 0], hand])[:, None]
+    # The patches hold the vertex colours too.
+    colours = None if paint.colours is None else np.where(chosen[:, None, None], 1, paint.colours)
     used, face_materials = np.unique(face_materials, return_inverse=True)
     kept = tuple(materials[index] for index in used)
-    paint = replace(paint, materials=kept, face_materials=face_materials, uvs=(uv, *paint.uvs[1:]), tangents=tangents)
+    paint = replace(
+        paint,
+        materials=kept,
+        face_materials=face_materials,
+        uvs=(uv, *paint.uvs[1:]),
+        colours=colours,
+        tangents=tangents,
+    )
     return replace(shape, paint=paint)
 
 
@@ -68,7 +76,7 @@ def _density(material: Material, old: Paint, nearest: Nearest) -> float:
     texels = (
         _doubled_areas(old.places(t, faces)).sum() * t.bitmap.pixels[..., 0].size for t in material.textures.values()
     )
-    return max(float(np.sqrt(max(texels, default=0) / area)), FEWEST_TEXELS / nearest.reach)
+    return float(np.sqrt(max(texels, default=0) / area))
 
 
 class _Patches:
@@ -76,7 +84,7 @@ class _Patches:
 
     def __init__(self, triangles: Floats, density: float) -> None:
         areas, each = _doubled_areas(triangles), np.arange(len(triangles))
-        density = min(density, np.sqrt(2 * MOST_TEXELS / max(areas.sum(), 1e-300)))
+        density = np.clip(density, *np.sqrt(2 * np.array([FEWEST_TEXELS, MOST_TEXELS]) / max(areas.sum(), 1e-30)))
         edges = np.roll(triangles, -1, axis=1) - triangles
         first = np.linalg.norm(edges, axis=2).argmax(axis=1)
         base, side = edges[each, first], -edges[each, first - 1]
@@ -92,11 +100,10 @@ class _Patches:
 
         owners, nth = ragged_range(boxes.prod(axis=1))
         texels = np.column_stack(np.divmod(nth, boxes[owners, 0])[::-1])
-        weights = barycentric(flat[owners], texels + 0.5)
+        to_weights = np.linalg.inv(np.concatenate([flat, np.ones((len(each), 3, 1))], axis=2))  # from (x, y, 1)
+        weights = blend(to_weights.take(owners, axis=0), np.column_stack([texels + 0.5, np.ones(len(owners))]))
         # A corner's weight falls by this much for each texel beyond the opposite edge.
-        slopes = (
-            np.linalg.norm(np.roll(flat, 1, axis=1) - np.roll(flat, -1, axis=1), axis=2) / sizes.prod(axis=1)[:, None]
-        )
+        slopes = np.linalg.norm(to_weights[:, :2], axis=1)
         needed = (weights > -1.5 * MARGIN * slopes[owners]).all(axis=1)
         weights = weights[needed].clip(min=1e-3)
         self.owners, self.weights = owners[needed], weights / weights.sum(axis=1, keepdims=True)
@@ -111,8 +118,8 @@ class _Patches:
 
 def _texels(slot: str, old: Paint, faces: Ints, weights: Floats, nearest: Nearest, frames: Floats) -> Floats:
     """[P, 4]: what a texture in that slot must hold at those old points, on new faces with those tangent frames."""
-    if slot == BASE:  # vertex colours stay vertex colours
-        return to_srgb(replace(old, colours=None).base_colours(faces, weights))
+    if slot == BASE:
+        return to_srgb(old.base_colours(faces, weights))
     is_normal_map = slot.lower().endswith(NORMAL.lower())
     texels = np.tile([0.5, 0.5, 1.0, 1.0] if is_normal_map else np.ones(4), (len(faces), 1))
     for material, own in old.by_material(faces):

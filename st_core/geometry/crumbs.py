@@ -1,4 +1,4 @@
-"""The scraps that cutting leaves beside a part."""
+"""The scraps that cutting and decimating leave beside a part."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ CRUMB = 0.05
 MOST_SWEPT = 0.003
 
 
-def sweep_crumbs(parts: dict[str, Part], uncut: Mapping[str, Part]) -> list[Dropped]:
+def sweep_crumbs(parts: dict[str, Part], uncut: Mapping[str, Part], share: float = CRUMB) -> list[Dropped]:
     """Removes the crumbs of those `parts` that were cut from `uncut`, and reports them."""
     found, face_shells = [], {}
     for name, whole in uncut.items():
@@ -25,7 +25,7 @@ def sweep_crumbs(parts: dict[str, Part], uncut: Mapping[str, Part]) -> list[Drop
         if shells.any():
             face_shells[name] = shells[part.faces[:, 0]]
             volumes = np.abs(np.bincount(face_shells[name], part.posed.face_volumes()))
-            crumbs = np.flatnonzero(volumes < CRUMB * _largest_siblings(part, shells, volumes, whole))
+            crumbs = np.flatnonzero(volumes < share * _largest_siblings(part, shells, volumes, whole))
             found += [(volumes[shell], name, shell) for shell in crumbs.tolist()]
     found.sort()
     allowed = MOST_SWEPT * sum(part.volume for part in parts.values())
@@ -35,7 +35,7 @@ def sweep_crumbs(parts: dict[str, Part], uncut: Mapping[str, Part]) -> list[Drop
         part, own = parts[name], [shell for _, owner, shell in swept if owner == name]
         for shell in own:
             crumb = part.with_shape(part.posed.of_faces(shells == shell))
-            dropped.append(replace(Dropped.of(crumb, "a crumb that separating cut off"), name=None))
+            dropped.append(replace(Dropped.of(crumb, "a crumb that an edit cut off"), name=None))
         if own:
             parts[name] = part.with_shape(part.posed.of_faces(~np.isin(shells, own)))
     return dropped

@@ -16,7 +16,7 @@ SAME_SPOT, NUDGE = 3e-7, 1e-5
 
 def welded(shape: Shape) -> Shape:
     """With the vertices joined that exporters split along seams and sharp edges, and none that no face uses."""
-    if not shape.is_closed:
+    if not shape.is_closed or not np.ptp(shape.bounds, axis=0).any():
         step = SAME_SPOT / 3 * np.abs(shape.vertices[shape.faces]).max(initial=1e-30)
         first, kind = distinct_rows(np.rint(shape.vertices / step))
         shape = replace(shape, vertices=shape.vertices[first], faces=kind[shape.faces])

@@ -7,6 +7,8 @@ from .arrays import Floats, Ints, barycentric, blend, face_normals, ragged_range
 from .shape import Shape
 
 CANDIDATES = 8
+AWAY = -0.2  # the cosine between two normals, under which their faces are on opposite sides of a wall
+ROUGHLY = 0.02  # the first guess may be this share farther than the nearest sample, which is much quicker
 CHUNK = 65536
 # The tree holds points on the faces, about this many more than there are faces.
 SAMPLES_A_FACE, MOST_SAMPLES = 40, 150_000
@@ -38,24 +40,30 @@ class Nearest:
         return faces, weights
 
     def _find(self, points: Floats, normals: Floats) -> tuple[Ints, Floats]:
-        faces = self.owners[self.tree.query(points)[1]]
+        faces = self.owners[self.tree.query(points, eps=ROUGHLY, workers=-1)[1]]
         weights = barycentric(self.triangles.take(faces, axis=0), points)
-        unsure = np.flatnonzero((weights.min(axis=1) < 0) | self._looks_away(faces, normals))
+        unsure = np.flatnonzero((weights.min(axis=1) < 0) | (self._agreement(faces, normals) < 0.7))
         for count in (CANDIDATES, 8 * CANDIDATES):
             if len(unsure):
                 faces[unsure], weights[unsure] = self._best_of(min(count, self.tree.n), points[unsure], normals[unsure])
-                unsure = unsure[self._looks_away(faces[unsure], normals[unsure])][: CHUNK // CANDIDATES]
+                misses = blend(self.triangles[faces[unsure]], weights[unsure]) - points[unsure]
+                # A point that lies beside its face, more than above it, belongs to another.
+                distances = np.linalg.norm(misses, axis=1)
+                beside = np.abs(self._agreement(faces[unsure], misses)) < 0.7 * distances - 1e-7 * self.reach
+                unsure = unsure[beside | (self._agreement(faces[unsure], normals[unsure]) < AWAY)][
+                    : CHUNK // CANDIDATES
+                ]
         return faces, weights
 
-    def _looks_away(self, faces: Ints, normals: Floats) -> Floats:
-        return np.asarray(np.einsum("px,px->p", self.normals.take(faces, axis=0), normals) < -0.2)
+    def _agreement(self, faces: Ints, normals: Floats) -> Floats:
+        return np.asarray(np.einsum("px,px->p", self.normals.take(faces, axis=0), normals))
 
     def _best_of(self, count: int, points: Floats, normals: Floats) -> tuple[Ints, Floats]:
-        faces = self.owners[self.tree.query(points, count)[1]].ravel()
+        faces = self.owners[self.tree.query(points, count, workers=-1)[1]].ravel()
         points, triangles = points.repeat(count, axis=0), self.triangles.take(faces, axis=0)
         weights = _closest(triangles, points)
         distances = np.linalg.norm(blend(triangles, weights) - points, axis=1)
-        distances += self.reach * self._looks_away(faces, normals.repeat(count, axis=0))
+        distances += self.reach * (self._agreement(faces, normals.repeat(count, axis=0)) < AWAY)
         best = distances.reshape(-1, count).argmin(axis=1) + np.arange(0, len(faces), count)
         return faces[best], weights[best]
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import SceneError
 from ..settings import Simplifying
 from .arrays import Ints
+from .crumbs import sweep_crumbs
 from .meshes import outward, welded, with_distinct_vertices
 from .part import Dropped, Part
 from .separation import separate
@@ -23,7 +24,9 @@ _ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globa
 # Shares grow more slowly than parts do, since large parts are mostly flat.
 SHARE_EXPONENT = 0.6
 MOST_VOLUME_CHANGE = 0.25
-ATTEMPTS = 6
+ATTEMPTS = 8
+# Decimation pinches scraps off thin walls. They are told by a stricter share than crumbs, lest a leg count as one.
+SCRAP = 0.002
 
 
 def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -> tuple[list[Part], list[Dropped]]:
@@ -43,9 +46,16 @@ def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -
         light = [part.changed(shape=decimated(part.shape, target)) for part, target in zip(light, targets, strict=True)]
         result, dropped = (light, []) if ground is None else separate(light, ground)
         if (needed := sum(len(part.shape.faces) for part in result)) <= settings.faces:
-            return _repainted(result, originals), dropped
+            by_name = {part.name: part for part in result}
+            reshaped = {
+                p.name: old
+                for p in result
+                if p.shape.faces is not (old := originals[p.name]).shape.faces and p.is_closed
+            }
+            dropped += sweep_crumbs(by_name, reshaped, SCRAP)
+            return _repainted(list(by_name.values()), originals), dropped
         # Cuts add faces, and some shapes stop short of their target.
-        budget -= (needed - settings.faces) * 2**attempt + settings.faces // 100
+        budget = int(budget * (0.99 * settings.faces / needed) ** (1.7**attempt))
     raise SceneError(
         f"{len(parts)} closed parts of at least {settings.min_faces} faces need {needed:,} faces, "
         f"but the budget is {settings.faces:,}. Raise faces, or lower min_faces."

@@ -16,6 +16,8 @@ INSETS = 0.94 * np.eye(3) + 0.02
 PROBES = np.vstack([[1 / 3] * 3, 0.7 * np.eye(3) + 0.1, 0.48 - 0.44 * np.eye(3)])
 # How far a texture may slide, as a share of its side: a texel and a half of 1024.
 SLIDE = 1.5 / 1024
+# Or as a share of the part's size, if that is more, as it is where a texture tiles.
+SLIDE_ON_PART = 1e-3
 # By a channel's width: how far apart two values at one vertex are still the same value.
 ALIKE = {2: SLIDE, 3: 0.3, 4: 0.1}
 
@@ -71,17 +73,20 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
 
     painted = replace(new, paint=_normalised(old.paint.mapped(probes[0][:: len(PROBES)], carried)))
     assert painted.paint is not None
-    return with_patches(painted, _misfits(old.paint, painted.paint, *probes), old.paint, nearest)
+    return with_patches(painted, _misfits(old.paint, painted.paint, *probes, nearest), old.paint, nearest)
 
 
-def _misfits(old: Paint, new: Paint, faces: Ints, weights: Floats) -> Flags:
+def _misfits(old: Paint, new: Paint, faces: Ints, weights: Floats, nearest: Nearest) -> Flags:
     """[F]: the new faces whose probes, which lie at those old faces and weights, show something else."""
     wrong = (old.face_materials[faces].reshape(-1, len(PROBES)) != new.face_materials[:, None]).any(axis=1)
     for material, own in new.by_material() if new.materials else ():
         for texture in {(t.uv_set, t.scale): t for t in material.textures.values()}.values():
             there = blend(old.uvs[texture.uv_set][faces], weights).reshape(-1, len(PROBES), 2)[own]
             slide = np.abs((PROBES @ new.uvs[texture.uv_set][own] - there) * texture.scale)
-            wrong[own] |= slide.max(axis=(1, 2)) > SLIDE
+            under = faces[:: len(PROBES)][own]
+            spans = np.ptp(old.places(texture, under), axis=1).max(axis=1)
+            lengths = np.ptp(nearest.triangles[under], axis=1).max(axis=1).clip(min=1e-30)
+            wrong[own] |= slide.max(axis=(1, 2)) > np.maximum(SLIDE, SLIDE_ON_PART * nearest.reach * spans / lengths)
     return wrong
 
 

@@ -77,17 +77,17 @@ def _image(bitmap: Bitmap) -> Image.Image:
     return image.convert("RGB") if bitmap.pixels[..., 3].min() == 255 else image.copy()
 
 
-def from_trimesh(mesh: trimesh.Trimesh, name: str, materials: dict[int, Material] | None = None) -> Shape:
-    """A copy, not yet welded. `materials` remembers those that several meshes share."""
+def from_trimesh(mesh: trimesh.Trimesh, name: str) -> Shape:
+    """A copy, not yet welded."""
     vertices, faces, visual = np.asarray(mesh.vertices), np.asarray(mesh.faces), mesh.visual
     if not len(faces) or faces.min() < 0 or faces.max() >= len(vertices):
         raise SceneError(f"The mesh for {name!r} has no faces, or faces that name missing vertices.")
     if not np.isfinite(vertices).all():
         raise SceneError(f"The mesh for {name!r} has NaN or infinite vertices.")
-    return Shape(vertices, faces, _paint(visual, faces, {} if materials is None else materials))
+    return Shape(vertices, faces, _paint(visual, faces))
 
 
-def _paint(visual: Any, faces: Any, known: dict[int, Material]) -> Paint:
+def _paint(visual: Any, faces: Any) -> Paint:
     def colours(values: Any) -> Floats:
         return to_rgba(values / (np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1))
 
@@ -99,8 +99,7 @@ def _paint(visual: Any, faces: Any, known: dict[int, Material]) -> Paint:
     uvs = () if visual.uv is None else (np.nan_to_num(from_bottom(visual.uv[:, :2]))[faces],)
     several = hasattr(visual.material, "materials") and visual.face_materials is not None
     theirs = visual.material.materials if several else [visual.material]
-    known.update({id(each): _material(each) for each in theirs if id(each) not in known})
-    materials = [known[id(each)] for each in theirs]
+    materials = map(_material, theirs)
     tint = visual.vertex_attributes.get("color")
     return Paint(
         tuple(replace(each, textures={}) if each.textures and not uvs else each for each in materials),

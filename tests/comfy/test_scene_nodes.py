@@ -4,6 +4,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pytest
 from checks import assert_solid, assert_valid_glb, manifest, rebuilt_from_files
+from PIL import Image
 from scipy.spatial import KDTree
 from server import Failed
 from shapes import DECODING_CASES, block, room, textured, yard
@@ -174,6 +175,35 @@ def test_a_texture_survives_core_mesh_and_core_glb(graph, through_file):
     mesh = graph.SceneToMeshes(scene=painted, parts="crate")
     mesh = graph.MeshToFile3D(mesh=mesh) if through_file else mesh
     assert_crate_is_textured(result(graph, graph.ReplacePart(scene=loaded(graph, yard()), mesh=mesh, part="1")))
+
+
+def from_load_3d(graph, path):
+    """Load 3D also wants the pictures that its viewer takes."""
+    Image.new("RGB", (8, 8)).save(graph.server.input / "view.png")
+    views = dict.fromkeys(["image", "mask", "normal"], "view.png") | {"camera_info": {}, "recording": ""}
+    return graph.Load3D(model_file=f"3d/{path.name}", image=views).at(6)
+
+
+@pytest.mark.new_comfyui
+@pytest.mark.parametrize("suffix", ["glb", "obj"])
+def test_load_3d_gives_a_scene_or_a_part(graph, server, suffix):
+    crate = yard().with_mesh("crate", textured(yard().part("crate").mesh)).keep("crate")
+    file = from_load_3d(graph, crate.save(server.input / "3d" / f"crate.{suffix}"))
+    assert_crate_is_textured(result(graph, graph.FileToScene(file=file)))
+    assert_crate_is_textured(result(graph, graph.ReplacePart(scene=loaded(graph, yard()), mesh=file, part="crate")))
+
+
+@pytest.mark.new_comfyui
+def test_an_fbx_from_load_3d_is_refused_by_name(graph, server):
+    (path := server.input / "3d" / "chair.fbx").write_bytes(b"Kaydara FBX Binary")
+    with pytest.raises(Failed, match=r"chair\.fbx is an FBX file"):
+        graph.saved(graph.FileToScene(file=from_load_3d(graph, path)))
+
+
+@pytest.mark.new_comfyui
+def test_a_scene_comes_back_from_its_file_socket(graph):
+    again = graph.FileToScene(file=graph.SceneToFile(scene=loaded(graph, yard())))
+    assert result(graph, again).fingerprint == yard().fingerprint
 
 
 @pytest.mark.new_comfyui

@@ -2,14 +2,10 @@
 
 import re
 from functools import cache
-from io import BytesIO
 from typing import Any
 
-from PIL import Image
-
-from ...errors import SceneError
 from ...geometry.materials import BASE, METAL_ROUGH, OCCLUSION, REPEAT, SLOTS, Bitmap, Material, Texture
-from ...limits import MAX_TEXTURE_PIXELS
+from ..textures import checked_bitmap
 from .document import Builder, Document, Json
 
 TRANSFORM, WEBP, SPECULAR_GLOSSINESS = (
@@ -93,16 +89,7 @@ class MaterialReader:
     def _read_bitmap(self, index: int) -> Bitmap:
         entry, name = self.document.item("images", index), self.document.file.name
         data = self.document.linked(entry["uri"]) if "uri" in entry else bytes(self.document.view(entry["bufferView"]))
-        too_large = SceneError(f"{name} has a texture of more than {MAX_TEXTURE_PIXELS:,} pixels, which is the limit.")
-        try:
-            header = Image.open(BytesIO(data), formats=["PNG", "JPEG", "WEBP"])
-        except Image.DecompressionBombError as error:
-            raise too_large from error
-        except OSError as error:
-            raise SceneError(f"Image {index} of {name} is damaged, or is not a PNG, JPEG or WebP.") from error
-        if header.width * header.height > MAX_TEXTURE_PIXELS:
-            raise too_large
-        return Bitmap(data, {"PNG": "png", "WEBP": "webp"}.get(str(header.format), "jpeg"))
+        return checked_bitmap(data, f"Image {index} of {name}")
 
 
 class MaterialWriter:
