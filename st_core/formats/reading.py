@@ -76,7 +76,7 @@ def _read_ply_or_stl(file: ModelFile) -> list[tuple[str, Shape]]:
     for mesh in trimesh.load_scene(BytesIO(file.data), file.kind, process=False, skip_materials=True).geometry.values():
         if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
             shape = from_trimesh(mesh, file.name)
-            colours = shape.paint and shape.paint.colours
+            colours = shape.paint.colours if shape.paint else None
             paint = None if colours is None else Paint.of(UNSTATED, len(colours), colours=to_linear(colours))
             shapes.append(("", replace(shape, paint=paint, faceted=file.kind == "stl")))
     return shapes

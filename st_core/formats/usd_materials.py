@@ -54,7 +54,7 @@ class _Shading:
             material.textures[slot].strength if slot in material.textures else 1 for slot in (NORMAL, OCCLUSION)
         )
         # For each slot: the inputs that it feeds, with their channels; then its texels' scale and bias.
-        wiring = {
+        wiring: dict[str, tuple[dict[str, str], Any, Any]] = {
             BASE: ({"diffuseColor": "rgb"} | ({} if material.alpha_mode == "OPAQUE" else {"opacity": "a"}), colour, 0),
             METAL_ROUGH: ({"roughness": "g", "metallic": "b"}, (1, material.roughness, material.metallic, 1), 0),
             GLOW: ({"emissiveColor": "rgb"}, (*material.glow, 1), 0),

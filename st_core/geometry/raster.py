@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, ragged_range
+from .arrays import Flags, Floats, Ints, ragged_range
 
 BAND_HITS = 2_000_000
 
@@ -15,6 +15,9 @@ class Hits(NamedTuple):
     pixel: Ints  # [H]: row * size + column
     face: Ints  # [H]
     depth: Floats  # [H]
+
+    def only(self, chosen: Flags | Ints) -> "Hits":
+        return Hits(self.pixel[chosen], self.face[chosen], self.depth[chosen])
 
 
 def cast_rays(vertices: Floats, faces: Ints, size: int) -> Hits:

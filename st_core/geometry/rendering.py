@@ -65,11 +65,11 @@ class _Canvas:
     def draw(self, hits: Hits) -> None:
         """`hits` holds every hit of its pixels."""
         is_clear = self.see_through.take(hits.face)
-        solid = Hits(*(column[~is_clear] for column in hits)) if is_clear.any() else hits
+        solid = hits.only(~is_clear) if is_clear.any() else hits
         pixel, face = self._nearest(solid)
         self.pixels[pixel] = self._colours(pixel, face)[0]
         if is_clear.any():
-            self._blend(Hits(*(column[is_clear & (hits.depth < self.depths[hits.pixel])] for column in hits)))
+            self._blend(hits.only(is_clear & (hits.depth < self.depths[hits.pixel])))
 
     def _nearest(self, hits: Hits) -> tuple[Ints, Ints]:
         """The pixels and the faces of those hits that are in front, whose parts are then seen."""
@@ -81,13 +81,13 @@ class _Canvas:
 
     def _blend(self, hits: Hits) -> None:
         """Lays hits over what is drawn, from the back."""
-        hits = Hits(*(column[np.lexsort((-hits.depth, hits.pixel))] for column in hits))
+        hits = hits.only(np.lexsort((-hits.depth, hits.pixel)))
         colours, alphas = self._colours(hits.pixel, hits.face)
         layers = np.arange(len(alphas)) - np.searchsorted(hits.pixel, hits.pixel)
         for layer in range(layers.max(initial=-1) + 1):
             pixel, colour, alpha = (column[layers == layer] for column in (hits.pixel, colours, alphas[:, None]))
             self.pixels[pixel] = np.rint(alpha * colour + (1 - alpha) * self.pixels[pixel])
-        self._nearest(Hits(*(column[alphas > 0] for column in hits)))
+        self._nearest(hits.only(alphas > 0))
 
     def _colours(self, pixel: Ints, face: Ints) -> tuple[Floats, Floats]:
         """Shaded sRGB [H, 3] up to 255, and opacity [H]."""

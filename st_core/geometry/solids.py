@@ -71,7 +71,9 @@ def union(parts: Sequence[Part]) -> Part:
     """The first part, grown by the others. Every face keeps its looks."""
     parts = [closed(part) for part in parts]
     whole = Part.joined(parts)
-    solids = [solid_from(part.posed, whole.paint and ids) for part, ids in zip(parts, face_ids(parts), strict=True)]
+    solids = [
+        solid_from(part.posed, ids if whole.paint else None) for part, ids in zip(parts, face_ids(parts), strict=True)
+    ]
     return traced(whole, Manifold.batch_boolean(solids, manifold3d.OpType.Add))
 
 

@@ -48,7 +48,7 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
     dropped = _not_meshes(document, shown)
     for node, matrix, is_hidden in placed:
         mesh = document.item("meshes", node["mesh"])
-        weights = tuple(node.get("weights", mesh.get("weights", ())))
+        weights = tuple(node.get("weights") or mesh.get("weights") or ())
         (shape, flat), extras = meshes.shape(node["mesh"], weights, node.get("skin")), _ours(mesh) or {}
         for pose in (IDENTITY if "skin" in node else matrix) @ nodes.instances(node):
             name = next(names)
