@@ -9,7 +9,8 @@ if ! command -v chromium > /dev/null; then
   sudo=$([ "$(id -u)" = 0 ] || echo sudo)
   $sudo apt-get update -qq && $sudo apt-get install -y -qq chromium
 fi
-[ -d "$env/node_modules/gltf-validator" ] || npm install --silent --no-save --prefix "$env" gltf-validator@2.0.0-dev.3.10
+[ -d "$env/node_modules/@gltf-transform" ] || npm install --silent --no-save --prefix "$env" \
+  gltf-validator@2.0.0-dev.3.10 @gltf-transform/{core,extensions,functions}@4.5.1 draco3dgltf@1.5.9
 [ -d "$env/venv" ] || python3 -m venv "$env/venv"
 export PATH=$env/venv/bin:$PATH
 install() { pip install --quiet --no-compile "$@"; }
