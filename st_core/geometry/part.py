@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import SceneError
 from .arrays import Floats, Ints, bottom_centre, frozen
 from .colours import Colour, part_colour
+from .labels import Labels
 from .paint import Paint
 from .shape import Shape
 
@@ -30,6 +31,7 @@ class Part:
     pose: Floats  # [4, 4], affine: from the shape's coordinates to the scene's
     source_volume: int | None
     colour: Colour  # what it looks like where it has no material, and what stands for it in a list
+    labels: Labels
 
     def __init__(
         self,
@@ -40,7 +42,7 @@ class Part:
         colour: Colour = part_colour(0),
         paint: Paint | None = None,
     ) -> None:
-        self._fill(name, Shape(vertices, faces, paint), IDENTITY, source_volume, colour)
+        self._fill(name, Shape(vertices, faces, paint), IDENTITY, source_volume, colour, Labels())
 
     @classmethod
     def of(
@@ -50,17 +52,20 @@ class Part:
         pose: Floats = IDENTITY,
         source_volume: int | None = None,
         colour: Colour = part_colour(0),
+        labels: Labels = Labels(),
     ) -> "Part":
         """A part that shares its shape."""
         part = cls.__new__(cls)
-        part._fill(name, shape, pose, source_volume, colour)
+        part._fill(name, shape, pose, source_volume, colour, labels)
         return part
 
-    def _fill(self, name: str, shape: Shape, pose: Floats, source_volume: int | None, colour: Colour) -> None:
+    def _fill(
+        self, name: str, shape: Shape, pose: Floats, source_volume: int | None, colour: Colour, labels: Labels
+    ) -> None:
         if not all(map(is_printable, name)) or not name.strip() or len(name) > LONGEST_NAME:
             raise SceneError(f"A part's name must be one line of 1 to {LONGEST_NAME} characters, not {name!r}.")
         pose = frozen(pose, np.float64)
-        vars(self).update(name=name, shape=shape, pose=pose, source_volume=source_volume, colour=colour)
+        vars(self).update(name=name, shape=shape, pose=pose, source_volume=source_volume, colour=colour, labels=labels)
 
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
