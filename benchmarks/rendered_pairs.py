@@ -73,12 +73,13 @@ def _cameras(parts: Sequence[Part], rng: np.random.Generator, fills_frame: bool)
     low, high = boxes.min(axis=(0, 1)), boxes.max(axis=(0, 1))
     has_walls, size = any(part.name == "walls" for part in parts), float((high - low).max())
     width, height = SHAPES[rng.integers(len(SHAPES))]
-    angles = rng.uniform(*(((5, 8), (85, 40)) if has_walls else ((-180, 25), (180, 55)))), rng.normal(0, 1)
+    azimuth, elevation = rng.uniform((5, 8), (85, 40)) if has_walls else rng.uniform((-180, 25), (180, 55))
+    roll = rng.normal(0, 1)
     spread = 2 * np.tan(np.radians(rng.uniform(35, 65) if fills_frame else rng.uniform(20, 45)) / 2)
     target = tuple((boxes.mean(axis=(0, 1)) if fills_frame else (low + high) / 2) + rng.normal(0, 0.05 * size, 3))
     orthographic = not fills_frame and rng.random() < 0.25
     for view in size * (0.9 ** np.arange(2, 10) if fills_frame else 1.1 ** np.arange(20)):
-        yield Camera(width, height, target, view / spread, view, *np.hstack(angles), orthographic=orthographic)
+        yield Camera(width, height, target, view / spread, view, azimuth, elevation, roll, orthographic)
 
 
 def random_camera(parts: Sequence[Part], seed: int, fills_frame: bool) -> Camera:
@@ -120,7 +121,7 @@ def write_pair(folder: Path, name: str, parts: Sequence[Part], seed: int, fills_
     camera = random_camera(parts, seed, fills_frame)
     Image.fromarray(photograph(parts, camera, seed)[..., : 3 if fills_frame else 4]).save(folder / f"{name}.png")
     turn = trimesh.transformations.rotation_matrix(np.random.default_rng([seed, 5]).uniform(0, 2 * np.pi), (0, 1, 0))
-    meshes = {
+    meshes: dict[str, trimesh.parent.Geometry] = {
         part.name: trimesh.Trimesh(part.vertices @ turn[:3, :3].T, part.faces, process=False)
         for part in as_generated(parts, seed)
     }

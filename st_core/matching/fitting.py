@@ -11,14 +11,15 @@ import numpy as np
 from ..geometry.part import Part
 from .contours import aligned, edge_agreement, explored, outline_iou, outline_starts
 from .figure import Figure
-from .patches import Pairing, Patches, patch_starts
+from .patches import CLOSE_UP, WHOLE, Pairing, Patches, patch_starts
 from .pose import AZIMUTH, Pose, Rig, gap_between
 from .reference import FEATURE_SIZE, Reference
 from .score import Match
 
 GLANCE = 168  # the encoder's size for views that may be thrown away
 CLOSE_CALL = 0.06  # of merit: a runner-up within this is followed up too
-FRONT = 0.01  # of merit: settles the tie between the two sides of a symmetric thing
+FRONT = 0.02  # of merit: generated scenes mostly face +z, which settles a tie between two like sides
+LOST = 0.22  # features under which no view of the whole scene has found what the picture shows
 
 
 class _Candidate(NamedTuple):
@@ -44,14 +45,20 @@ def _by_outline(rig: Rig) -> list[Pose]:
 
 
 def _by_patches(rig: Rig) -> list[Pose]:
-    poses = _distinct(patch_starts(rig, GLANCE), 10, 3)
-    for _ in range(2):  # a view that is nearer the truth pairs more patches, and shows more of the right lines
-        around = []
-        for leader in _judged(rig, poses, GLANCE):
-            followed = _followed(rig, leader)
-            around += [leader.pose, followed, *_distinct(explored(rig, followed), 3, 2)]
-        poses = _distinct(_best_fitting(rig, (aligned(rig, pose, (128,)) for pose in around), 128), 5, 2)
-    return poses
+    leaders = _judged(rig, _distinct(patch_starts(rig, WHOLE, GLANCE), 10, 2), GLANCE)
+    if leaders[0].match.features < LOST:
+        closer = _judged(rig, _distinct(patch_starts(rig, CLOSE_UP, GLANCE), 10, 2), GLANCE)
+        leaders = [max(leaders + closer, key=lambda candidate: candidate.merit)]
+    # A view that is nearer the truth pairs more patches and shows more of the right lines, so go round again.
+    return _improved(rig, _judged(rig, _improved(rig, leaders), GLANCE)[:1])
+
+
+def _improved(rig: Rig, leaders: Iterable[_Candidate]) -> list[Pose]:
+    around = []
+    for leader in leaders:
+        followed = _followed(rig, leader)
+        around += [leader.pose, followed, *_distinct(explored(rig, followed), 3, 2)]
+    return _distinct(_best_fitting(rig, (aligned(rig, pose, (128,)) for pose in around), 128), 5, 2)
 
 
 def _followed(rig: Rig, candidate: _Candidate) -> Pose:

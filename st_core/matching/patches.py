@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,11 +16,21 @@ from .figure import Drawing
 from .pose import AZIMUTH, ELEVATION, NEARNESS, Pose, Pull, Rig
 from .reference import Reference, patch_features, stretched
 
-SURVEY_AZIMUTHS = range(0, 360, 45)
-OUTSIDE, INSIDE = (30, 1.2, 1.0), (15, 0.5, 0.7)  # elevation, then distance and span in the figure's radii
 SHARPNESS = 20  # how much likelier a pairing is for each unit of cosine, as an exponent
 GUESSES = 60
 UPRIGHT, USUAL = 0.05, 0.001  # patches are coarse, so roll and lens lean on what is common
+
+
+class Survey(NamedTuple):
+    """A ring of views. A stance is an elevation, then a distance and a span in the figure's radii."""
+
+    azimuths: range
+    stance: tuple[float, float, float]
+    behind_walls: tuple[float, float, float] | None = None  # taken where it shows far more
+
+
+WHOLE = Survey(range(0, 360, 45), (30, 1.2, 1.0), behind_walls=(15, 0.5, 0.7))
+CLOSE_UP = Survey(range(20, 360, 60), (42, 0.65, 0.58))
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,25 +139,29 @@ class Pairing:
         return max(found, key=lambda entry: entry[0])[1]
 
 
-def survey(rig: Rig, size: int) -> list[Drawing]:
-    """The figure from all round, in the picture's shape. Where a wall hides it, the camera steps inside."""
+def _views(rig: Rig, survey: Survey, size: int) -> list[Drawing]:
+    """The figure from all round, in the picture's shape."""
     figure, width, height = rig.figure, rig.reference.width, rig.reference.height
     window = Window(size, size, max(width, height) / size)
     # Faces crowd where the furniture is, and that is what pictures show.
-    heart = tuple(figure.vertices[figure.faces[:, 0]].mean(axis=0))
+    heart = tuple(np.median(figure.vertices[figure.faces[:, 0]], axis=0))
 
     def view(azimuth: float, elevation: float, distance: float, span: float) -> Drawing:
         lengths = distance * figure.radius, span * figure.radius * np.sqrt(height / width)
         return figure.drawn(Camera(width, height, heart, *lengths, azimuth, elevation), window)
 
-    pairs = ((view(azimuth, *OUTSIDE), view(azimuth, *INSIDE)) for azimuth in SURVEY_AZIMUTHS)
-    return [inside if inside.ink.sum() > 1.5 * outside.ink.sum() else outside for outside, inside in pairs]
+    def better_view(azimuth: float) -> Drawing:
+        usual = view(azimuth, *survey.stance)
+        inside = view(azimuth, *survey.behind_walls) if survey.behind_walls else usual
+        return inside if inside.ink.sum() > 1.5 * usual.ink.sum() else usual
+
+    return [better_view(azimuth) for azimuth in survey.azimuths]
 
 
-def patch_starts(rig: Rig, size: int) -> list[Pose]:
+def patch_starts(rig: Rig, survey: Survey, size: int) -> list[Pose]:
     """A pose from each view of the survey, with the best supported first; the front if no view shows enough."""
     found = []
-    for patches in Patches.of(rig.reference, survey(rig, size), size):
+    for patches in Patches.of(rig.reference, _views(rig, survey, size), size):
         if pairing := Pairing.of(rig.reference, patches):
             pose = pairing.followed(rig, pairing.guessed(rig, patches.drawing.sight.camera.azimuth))
             found.append((pairing.support(rig, pose), pose))
