@@ -7,7 +7,8 @@ from typing import Any, NoReturn
 
 from ..errors import SceneError
 from ..recipe import Recipe
-from ..settings import Exporting, Measuring, Placing, Probing, Rendering, Replacing, Simplifying, Spec
+from ..settings import Measuring, Placing, Probing, Rendering, Replacing, Simplifying, Spec
+from ..settings.exporting import FORMATS
 from ..version import VERSION
 from ..weights import EXAMPLE_PICTURES
 
@@ -66,7 +67,7 @@ def _add_output(parser: argparse.ArgumentParser, out: str) -> None:
     group = parser.add_argument_group("finishing", "--faces simplifies the scene, and --size places it.")
     _add_settings(group, Simplifying.specs() | Placing.specs(), show_defaults=False)
     text = "what to write beside scene.glb and manifest.json; glb, obj, ply and stl are per part [glb preview]"
-    group.add_argument("--formats", nargs="*", choices=list(Exporting.specs()), help=text)
+    group.add_argument("--formats", nargs="*", choices=FORMATS, help=text)
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -72,11 +72,12 @@ def export_scene(
     formats: Exporting,
     key: str | None = None,
     metadata: Mapping[str, str] | None = None,
+    attachments: Mapping[str, bytes] | None = None,
 ) -> Path:
     """Writes the scene's folder under the first free name of `candidates`, which share a parent.
 
     `key` identifies the work in the manifest, so that a batch can tell that it is done.
-    `metadata` goes into scene.glb's `asset.extras`, and nowhere else.
+    `metadata` goes into scene.glb's `asset.extras`, and nowhere else. `attachments` are more files, by name.
     """
     candidates = iter(candidates)
     first = next(candidates)
@@ -91,6 +92,8 @@ def export_scene(
             alone = Contents((part.at_origin(),))
             for file in part_files[part.name].values():
                 _write(alone, folder / file)
+        for name, data in (attachments or {}).items():
+            (folder / name).write_bytes(data)
         written = sorted(file for file in folder.rglob("*") if file.is_file())
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in written}
         (folder / MANIFEST).write_bytes(to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes))

@@ -1,5 +1,6 @@
 """Convex pieces for simulators, which collide with a mesh as its hull."""
 
+from contextlib import suppress
 from types import ModuleType
 
 import numpy as np
@@ -70,3 +71,21 @@ def _hull_unless_sliver(points: Floats, size: float) -> Floats | None:
     except QhullError:  # the points are flat
         return None
     return points[hull.vertices] if hull.volume / hull.area > 1e-5 * max(size, 1) else None
+
+
+def outline_area(spots: Floats) -> float:
+    """Of the convex outline around spots [S, 2]."""
+    try:
+        return float(ConvexHull(spots).volume)
+    except QhullError:  # they lie on a line
+        return 0.0
+
+
+def margin_within(spots: Floats, spot: Floats) -> float:
+    """How far a spot [2] is inside the convex outline of spots [S, 2]. Negative outside."""
+    angles = np.linspace(0, 2 * np.pi, 180, endpoint=False)
+    directions = np.stack([np.cos(angles), np.sin(angles)])
+    with suppress(QhullError):
+        outline = ConvexHull(spots)
+        spots, directions = spots[outline.vertices], outline.equations[:, :2].T
+    return float(((spots - spot) @ directions).max(axis=0).min())

@@ -1,9 +1,10 @@
 """Every setting's default, range and explanation, written once for Python, the nodes and the command line."""
 
 from .analysis import Measuring, Probing
+from .exporting import Exporting
 from .generation import ADDED_RESIDUAL, RESOLUTION, Decoding, Encoding, Gating, Sampling, Stages, Transport
 from .pictures import EdgeDetection, Framing
-from .scenes import Editing, Exporting, Placing, Rendering, Replacing, Simplifying
+from .scenes import Editing, Placing, Rendering, Replacing, Simplifying
 from .spec import Settings, Spec
 
 __all__ = [

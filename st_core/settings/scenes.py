@@ -1,10 +1,8 @@
 """Settings for editing, drawing and saving a scene."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..errors import SceneError
-from .spec import Settings, choice, number, switch
+from .spec import Settings, choice, number
 
 
 @dataclass(frozen=True)
@@ -39,26 +37,3 @@ class Rendering(Settings):
     azimuth: float = number(35.0, -360.0, 360.0, "Degrees around the scene, from the front.")
     elevation: float = number(30.0, -90.0, 90.0, "Degrees above the horizon.")
     explode: float = number(0.0, 0.0, 5.0, "How far the parts move apart; 0 shows them assembled.")
-
-
-@dataclass(frozen=True)
-class Exporting(Settings):
-    """What is written beside scene.glb and manifest.json."""
-
-    glb: bool = switch(True, "A GLB for each part.")
-    obj: bool = switch(False, "An OBJ for each part.")
-    ply: bool = switch(False, "A PLY for each part.")
-    stl: bool = switch(False, "An STL for each part.")
-    usd: bool = switch(False, "USD with rigid bodies and colliders. Needs the package usd-core.")
-    mjcf: bool = switch(False, "A MuJoCo model. Needs the package coacd.")
-    preview: bool = switch(True, "A picture of the scene in its colours.")
-
-    @classmethod
-    def of(cls, formats: Iterable[str] | None) -> "Exporting":
-        """Exactly the named formats, or the default ones."""
-        if formats is None:
-            return cls()
-        chosen = dict.fromkeys(formats, True)
-        if unknown := chosen.keys() - cls.specs().keys():
-            raise SceneError(f"There is no format {min(unknown)!r}; choose from {', '.join(cls.specs())}.")
-        return cls(**dict.fromkeys(cls.specs(), False) | chosen)
