@@ -1,12 +1,11 @@
-"""Nodes that take a scene to a scene, or to a picture."""
+"""Nodes that take a scene to a scene."""
 
 from typing import TYPE_CHECKING, Any
 
 from comfy_api.latest import io
 
-from .. import st_core as st
-from ..st_core.settings import Editing, Placing, Rendering, Simplifying
-from .panels import as_image, shown_on_failure
+from ..st_core.settings import Editing, Placing, Simplifying
+from .panels import shown_on_failure
 from .picks import check_picks, chosen_for_input, parts_input, picker
 from .schema import report, scene_input, scene_output, schema, widgets
 
@@ -82,20 +81,4 @@ class Place(io.ComfyNode):
         return io.NodeOutput(scene.placed(size, measure))
 
 
-class RenderScene(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return _edit_schema(
-            "RenderScene",
-            "Render Scene",
-            "Draws the scene in part colours, assembled or exploded.",
-            *widgets(Rendering, "image_size", "azimuth", "elevation", "explode"),
-            outputs=[io.Image.Output(tooltip="The scene, on white.")],
-        )
-
-    @classmethod
-    def execute(cls, scene: "Scene", **rendering: Any) -> io.NodeOutput:
-        return io.NodeOutput(as_image([st.render(scene, Rendering(**rendering)).pixels]))
-
-
-NODES = [SeparateParts, EditParts, Simplify, Place, RenderScene]
+NODES = [SeparateParts, EditParts, Simplify, Place]

@@ -37,9 +37,12 @@ def scene_output(tooltip: str = "Named parts, for an edit or for Save Scene.", *
     return SceneType.Output(display_name="scene", tooltip=tooltip, **options)
 
 
-def widgets(group: type[Settings], *names: str, hidden: bool = False) -> list[io.Input]:
-    """The names are spelt out by each node, because saved workflows depend on their order."""
-    return [_widget(name, group.specs()[name], {"advanced": hidden}) for name in names]
+def widgets(group: type[Settings], *names: str, hidden: bool = False, optional: bool = False) -> list[io.Input]:
+    """The names are spelt out by each node, because saved workflows depend on their order.
+
+    Widgets that a released node gains go last and are optional, since saved prompts lack them.
+    """
+    return [_widget(name, group.specs()[name], {"advanced": hidden, "optional": optional}) for name in names]
 
 
 def _widget(name: str, spec: Spec, options: dict[str, Any]) -> io.Input:

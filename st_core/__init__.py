@@ -14,6 +14,9 @@ __version__ = VERSION
 _HOMES = {
     "Gate": "transport.gate",
     "Bitmap": "geometry.materials",
+    "Camera": "geometry.camera",
+    "Rendering": "settings",
+    "parts_table": "listing",
     "Material": "geometry.materials",
     "Paint": "geometry.paint",
     "Texture": "geometry.materials",
@@ -42,6 +45,7 @@ __all__ = ["SceneError", *_HOMES]
 if TYPE_CHECKING:
     from .analysis.probe import regroup as regroup
     from .decoding import extract_scene as extract_scene
+    from .geometry.camera import Camera as Camera
     from .geometry.materials import Bitmap as Bitmap
     from .geometry.materials import Material as Material
     from .geometry.materials import Texture as Texture
@@ -50,6 +54,7 @@ if TYPE_CHECKING:
     from .image.edges import edge_map as edge_map
     from .image.framing import Picture as Picture
     from .image.framing import prepare_image as prepare_image
+    from .listing import parts_table as parts_table
     from .measuring import overlap as overlap
     from .measuring import white_point_cloud as white_point_cloud
     from .partpacker.checkpoint import load_dit as load_dit
@@ -61,6 +66,7 @@ if TYPE_CHECKING:
     from .scene import Scene as Scene
     from .scene import load_scene as load_scene
     from .scene import render as render
+    from .settings import Rendering as Rendering
     from .transport.gate import Gate as Gate
     from .transport.sinkhorn import sinkhorn as sinkhorn
     from .transport.trace import Trace as Trace

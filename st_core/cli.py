@@ -7,7 +7,7 @@ from io import TextIOWrapper
 
 from PIL import Image
 
-from .commands.arguments import build_parser
+from .commands.parser import build_parser
 from .errors import one_line
 
 INTERRUPTED = 130

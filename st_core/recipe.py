@@ -1,5 +1,6 @@
 """All the settings that take a picture to a scene."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +64,9 @@ class Finishing:
     placing: Placing | None = None
     formats: Exporting = Exporting()
 
-    def applied(self, scene: "Scene") -> "Scene":
+    def applied(self, scene: "Scene", dress: Callable[["Scene"], "Scene"] = lambda scene: scene) -> "Scene":
+        """`dress` colours and names the scene: after simplifying, so that textures are made for the final faces."""
         if self.simplifying:
             scene = scene.simplified(**self.simplifying.values())
+        scene = dress(scene)
         return scene.placed(**self.placing.values()) if self.placing else scene

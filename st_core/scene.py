@@ -16,9 +16,10 @@ from .formats.contents import Contents
 from .formats.files import export_scene, save_scene
 from .formats.reading import read_model, read_part
 from .formats.source import ModelFile
-from .geometry.arrays import bottom_centre
+from .geometry.arrays import bottom_centre, face_normals
+from .geometry.camera import Camera
 from .geometry.meshes import outward
-from .geometry.part import Dropped, Part
+from .geometry.part import Dropped, Part, translation
 from .geometry.rendering import View, exploded, render_parts
 from .geometry.separation import separate
 from .geometry.simplification import simplify
@@ -49,10 +50,15 @@ class Scene(Contents):
         return hashlib.sha256(repr(([part.name for part in self.parts], coarse)).encode()).hexdigest()[:12]
 
     def summary(self) -> str:
-        """One line: the parts, the faces, and why anything was dropped."""
+        """One line: the parts, the faces, the score, and why anything was dropped."""
         reasons = Counter(entry.reason for entry in self.dropped)
         dropped = "".join(f"; {count} dropped: {reason}" for reason, count in reasons.most_common(4))
-        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{dropped}"
+        score = "" if self.score is None else f", score {self.score:.2f}"
+        if self.is_poor_match:
+            score += (
+                " (a poor match for the picture" + ", so its colours are flat" * ("colouring" in self.settings) + ")"
+            )
+        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{score}{dropped}"
 
     def part(self, key: PartKey) -> Part:
         """By name, or by index. Digits are an index unless a part has them for its name."""
@@ -68,7 +74,10 @@ class Scene(Contents):
         return {part.name: part for part in self.parts}
 
     def with_parts(self, parts: Iterable[Part], dropped: Iterable[Dropped] = ()) -> "Scene":
-        return replace(self, parts=tuple(parts), dropped=(*self.dropped, *dropped))
+        """The camera stays where it is. An edit that moves the whole scene must move the camera with it."""
+        parts = tuple(parts)
+        seen = {part.name: self.seen[part.name] for part in parts if part.name in self.seen}
+        return replace(self, parts=parts, dropped=(*self.dropped, *dropped), seen=seen)
 
     def noting(self, **settings: Any) -> "Scene":
         return replace(self, settings={**self.settings, **settings})
@@ -84,7 +93,9 @@ class Scene(Contents):
 
     def rename(self, names: Mapping[PartKey, str]) -> "Scene":
         new_names = {self.part(key): name for key, name in names.items()}
-        return self.with_parts(part.changed(name=new_names.get(part, part.name)) for part in self.parts)
+        seen = {new_names.get(part, part.name): self.seen[part.name] for part in self.parts if part.name in self.seen}
+        renamed = (part.changed(name=new_names.get(part, part.name)) for part in self.parts)
+        return replace(self, seen=seen).with_parts(renamed)
 
     def merge(self, *keys: PartKey, name: str | None = None) -> "Scene":
         """One solid from several, by default under the name of the first that is given."""
@@ -93,9 +104,17 @@ class Scene(Contents):
             raise SceneError("Merging takes at least two parts.")
         # The colours that decoding hands out only tell parts apart, so a merged part has just one.
         only_labels = all(part.source_volume is not None and not part.is_painted for part in members)
+        only_labels &= "colouring" not in self.settings
         merged = absorbed(members[0], members[1:]) if only_labels else union(members)
         merged = merged.changed(name=name or merged.name)
-        return self.with_parts(dict.fromkeys(merged if part in members else part for part in self.parts))
+        seen = {
+            part.name: self.seen[part.name] for part in self.parts if part.name in self.seen and part not in members
+        }
+        if all(part.name in self.seen for part in members):
+            areas = [np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() for part in members]
+            seen[merged.name] = round(float(np.average([self.seen[part.name] for part in members], weights=areas)), 4)
+        parts = dict.fromkeys(merged if part in members else part for part in self.parts)
+        return replace(self, seen=seen).with_parts(parts)
 
     def with_mesh(
         self, key: PartKey, mesh: "trimesh.Trimesh | ModelFile", placement: str = Replacing.placement
@@ -106,7 +125,10 @@ class Scene(Contents):
         if Replacing(placement).placement == "fit":
             scale = float(np.linalg.norm(old.size) / np.linalg.norm(new.size))
             new = new.moved(old.pivot - scale * new.pivot, scale)
-        return replace(self.with_parts(new if part is old else part for part in self.parts), is_separated=False)
+        seen = {name: share for name, share in self.seen.items() if name != old.name}
+        return replace(self, seen=seen, is_separated=False).with_parts(
+            new if part is old else part for part in self.parts
+        )
 
     def placed(self, size: float = Placing.size, measure: str = Placing.measure) -> "Scene":
         """Scaled to `size` metres, centred, with the floor at height 0."""
@@ -119,7 +141,8 @@ class Scene(Contents):
             for d in self.dropped
         )
         parts = tuple(part.moved(offset, scale) for part in self.parts)
-        return replace(self, parts=parts, dropped=dropped).noting(placing=settings.values())
+        camera = self.camera and self.camera.transformed(translation(offset) @ np.diag([scale, scale, scale, 1]))
+        return replace(self, parts=parts, dropped=dropped, camera=camera).noting(placing=settings.values())
 
     def separated(self) -> "Scene":
         """With overlaps cut away, so that no two solids interpenetrate."""
@@ -145,8 +168,10 @@ def load_scene(path: str | os.PathLike[str]) -> Scene:
     return Scene.read(ModelFile.at(Path(path)))
 
 
-def render(scene: Scene, settings: Rendering = Rendering()) -> View:
-    """An orthographic view that fits the scene."""
-    if settings.explode:
-        return render_parts(exploded(scene.parts, scene.ground.bounds.mean(axis=0), settings.explode), settings)
-    return render_parts(scene.parts, settings)
+def render(scene: Scene, settings: Rendering = Rendering(), camera: Camera | None = None) -> View:
+    """Through `camera`, or as `settings.view` says: the scene's own, or an orthographic view that fits the scene."""
+    camera = camera or (scene.required_camera() if settings.view == "camera" else None)
+    parts = (
+        exploded(scene.parts, scene.ground.bounds.mean(axis=0), settings.explode) if settings.explode else scene.parts
+    )
+    return render_parts(parts, settings, camera)

@@ -24,8 +24,8 @@ from test_simulators import load_mjcf, simulate
 from user_files import BAD_PICTURES, BAD_WEIGHTS, PICTURES, cut_out, full_frame, write_mini_folder, write_picture
 
 import st_core as st
-from st_core.commands.arguments import build_parser
 from st_core.commands.generation import recipe_and_seeds
+from st_core.commands.parser import build_parser
 from st_core.partpacker.vae import Decoder
 from st_core.settings import Rendering
 from st_core.weights import MINI_VAE

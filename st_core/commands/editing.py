@@ -1,4 +1,4 @@
-"""`edit` and `render`. Neither needs torch, which is slow to import."""
+"""`edit`, `render` and `parts`. Unless parts are to be named, none needs torch, which is slow to import."""
 
 from argparse import Namespace
 from io import BytesIO
@@ -10,8 +10,9 @@ from ..errors import SceneError
 from ..formats.atomic import check_free, write_new
 from ..formats.files import check_packages, export_scene
 from ..formats.source import ModelFile
+from ..listing import parts_table
 from ..recipe import Finishing
-from ..scene import load_scene
+from ..scene import PartKey, load_scene
 from ..scene import render as render_scene
 from ..selection import selected
 from ..settings import Exporting, Placing, Rendering, Replacing, Simplifying
@@ -49,9 +50,15 @@ def edit(args: Namespace) -> None:
         keys = names(members)
         scene = scene.merge(*keys)
         merged_into.update({key: keys[0] for key in keys if key != keys[0]})
-    scene = scene.rename({now_called(saved.part(key).name): name for key, name in args.rename})
+    typed: dict[PartKey, str] = {now_called(saved.part(key).name): name for key, name in args.rename}
+    scene = scene.rename(typed)
     scene = finishing.applied(scene.separated() if args.separate else scene)
     print(f"{export_scene(scene, [args.out], finishing.formats)}: {scene.summary()}")
+
+
+def parts(args: Namespace) -> None:
+    scene = load_scene(args.scene)
+    print(f"{scene.summary()}\n{parts_table(scene)}")
 
 
 def render(args: Namespace) -> None:

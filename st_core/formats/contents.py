@@ -10,6 +10,7 @@ import numpy as np
 
 from ..errors import SceneError
 from ..geometry.arrays import Floats
+from ..geometry.camera import Camera
 from ..geometry.part import Dropped, Part, bounds_of
 from ..physics.ground import find_ground
 
@@ -21,6 +22,9 @@ class Contents:
     settings: Mapping[str, Any] = field(default_factory=dict)  # how it was made, for the manifest
     is_separated: bool = False
     overlap: Mapping[str, float] | None = None  # between the parts as they were decoded
+    camera: Camera | None = None  # of the picture that it was matched with
+    score: float | None = None  # how well it matched, at the time
+    seen: Mapping[str, float] = field(default_factory=dict)  # by part: the share of its surface that the picture showed
 
     def __post_init__(self) -> None:
         vars(self).update(parts=tuple(self.parts))
@@ -42,6 +46,16 @@ class Contents:
     @property
     def face_count(self) -> int:
         return sum(len(part.shape.faces) for part in self.parts)
+
+    @property
+    def is_poor_match(self) -> bool:
+        """Whether it matched its picture no better than another picture's scene might."""
+        return bool(self.settings.get("matching", {}).get("poor"))
+
+    def required_camera(self) -> Camera:
+        if self.camera is None:
+            raise SceneError("This scene has no camera. Colour from Picture, or the colour command, gives it one.")
+        return self.camera
 
     @cached_property
     def ground(self) -> Part:

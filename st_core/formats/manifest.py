@@ -27,6 +27,8 @@ def scene_record(scene: Contents) -> dict[str, Any]:
         "settings": dict(scene.settings),
         "separated": scene.is_separated,
         "overlap": scene.overlap,
+        "score": scene.score,
+        "seen": dict(scene.seen),
         "dropped": [asdict(entry) for entry in scene.dropped],
     }
 
@@ -40,9 +42,14 @@ def with_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None, sourc
         dropped = tuple(
             Dropped(**{**entry, "position": tuple(entry["position"])}) for entry in record.get("dropped", ())
         )
-    except (KeyError, TypeError) as error:
+        score = None if record.get("score") is None else float(record["score"])
+        seen = {part.name: float(record["seen"][part.name]) for part in parts if part.name in record.get("seen", ())}
+    except SceneError:
+        raise
+    except (KeyError, TypeError, ValueError) as error:
         raise SceneError(f"{source} has a damaged SceneTransporter record ({error}).") from error
-    return Contents(parts, dropped, record.get("settings", {}), bool(record.get("separated")), record.get("overlap"))
+    settings, is_separated = record.get("settings", {}), bool(record.get("separated"))
+    return Contents(parts, dropped, settings, is_separated, record.get("overlap"), score=score, seen=seen)
 
 
 def to_manifest(
@@ -64,6 +71,7 @@ def to_manifest(
         "units": "metres",
         "axes": {"up": "+Y", "front": "+Z", "handedness": "right"},
         "bounds": scene.bounds.tolist(),
+        "camera": scene.camera and scene.camera.to_json(),
         "files": files,
         "sizes": sizes,
         "ground": scene.ground.name,

@@ -1,6 +1,7 @@
 """Pictures of parts in their colours, with no OpenGL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -8,12 +9,16 @@ import numpy as np
 
 from ..settings import Rendering
 from .arrays import Bytes, Flags, Floats, Ints, barycentric, face_normals
+from .camera import Camera, view_axes
 from .colours import to_linear, to_srgb
+from .lettering import with_numbers
 from .materials import GLOW
 from .part import Part, bare_mesh
 from .raster import Hits, cast_in_bands
+from .sight import NEAR, _clipped
 
 FILL = 0.92
+CAMERA_DISTANCE = 3  # of a view that fits the parts, in their sizes
 SUPERSAMPLED_UP_TO = 768
 # In the camera's axes, which are right, down and away.
 TO_LIGHT = np.array([-0.35, -0.75, -0.56])
@@ -23,22 +28,31 @@ GLASS = 0.7
 
 
 class View(NamedTuple):
-    pixels: Bytes  # [S, S, 3], on white
-    parts: Ints  # [S, S]: the index of the part that is seen, or -1
+    pixels: Bytes  # [H, W, 3], on white
+    parts: Ints  # [H, W]: the index of the part that is seen, or -1
+    camera: Camera
 
 
-def render_parts(parts: Sequence[Part], settings: Rendering) -> View:
-    """An orthographic view that fits the parts."""
+def render_parts(parts: Sequence[Part], settings: Rendering, camera: Camera | None = None) -> View:
+    """Through the camera, in its picture's shape; or else in a square orthographic view that fits the parts."""
+    camera = camera or _fitting(parts, settings)
+    scale = settings.image_size / max(camera.width, camera.height)
+    camera = replace(camera, width=max(1, round(camera.width * scale)), height=max(1, round(camera.height * scale)))
     factor = 2 if settings.image_size <= SUPERSAMPLED_UP_TO else 1
-    size = factor * settings.image_size
-    canvas = _Canvas(parts, settings, size)
-    for hits in cast_in_bands(canvas.vertices, canvas.faces.take(canvas.drawn, axis=0), size):
-        canvas.draw(hits._replace(face=canvas.drawn[hits.face]))
-    pixels, seen = canvas.pixels.reshape(size, size, 3), canvas.seen.reshape(size, size)
+    canvas = _Canvas(parts, replace(camera, width=factor * camera.width, height=factor * camera.height))
+    for hits in canvas.hits():
+        canvas.draw(hits)
+    size, frame = canvas.size, np.s_[: canvas.camera.height, : canvas.camera.width]
+    pixels, seen = canvas.pixels.reshape(size, size, 3)[frame], canvas.seen.reshape(size, size)[frame]
     outline = (np.diff(seen, axis=0, prepend=seen[:1]) != 0) | (np.diff(seen, axis=1, prepend=seen[:, :1]) != 0)
     pixels[outline] = pixels[outline] * OUTLINE_SHADE
-    shrunk = cv2.resize(pixels, (settings.image_size,) * 2, interpolation=cv2.INTER_AREA)
-    return View(np.asarray(shrunk, np.uint8), seen[::factor, ::factor])
+    shrunk = np.asarray(cv2.resize(pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA), np.uint8)
+    seen = seen[::factor, ::factor]
+    if settings.numbered:
+        shrunk = with_numbers(
+            shrunk, seen, camera.project(np.array([part.bounds.mean(axis=0) for part in parts]))[:, :2]
+        )
+    return View(shrunk, seen, camera)
 
 
 def exploded(parts: Sequence[Part], origin: Floats, amount: float) -> list[Part]:
@@ -46,28 +60,42 @@ def exploded(parts: Sequence[Part], origin: Floats, amount: float) -> list[Part]
 
 
 class _Canvas:
-    def __init__(self, parts: Sequence[Part], settings: Rendering, size: int) -> None:
+    def __init__(self, parts: Sequence[Part], camera: Camera) -> None:
         whole, self.owners = bare_mesh(parts)
-        self.parts, self.size, self.faces = parts, size, whole.faces
-        self.vertices = _fitted(whole.vertices @ _camera(settings).T, size)
+        self.parts, self.camera, self.vertices, self.faces = parts, camera, whole.vertices, whole.faces
+        self.size = size = max(camera.width, camera.height)
+        self.view = camera.to_view(whole.vertices)
         self.first_faces = np.cumsum([0, *(len(part.faces) for part in parts)])
         self.is_painted = np.array([part.is_painted for part in parts])
         self.part_colours = np.array([part.colour for part in parts], np.float32)
 
-        normals = face_normals(self.vertices, self.faces)
+        normals = face_normals(self.view, self.faces)
+        away = normals[2] if camera.orthographic else np.einsum("xf,fx->f", normals, self.view[self.faces[:, 0]])
         two_sided, self.see_through = np.hstack([_face_flags(part) for part in parts])
-        self.drawn = np.flatnonzero((normals[2] < 0) | (two_sided & (normals[2] > 0)))
-        lit = -np.sign(normals[2]) * (TO_LIGHT @ normals) / np.linalg.norm(normals, axis=0).clip(min=1e-300)
+        self.drawn = np.flatnonzero((away < 0) | (two_sided & (away > 0)))
+        lit = -np.sign(away) * (TO_LIGHT @ normals) / np.linalg.norm(normals, axis=0).clip(min=1e-300)
         self.shades = (0.64 + 0.4 * lit).clip(max=1).astype(np.float32)
         self.pixels, self.seen = np.full((size * size, 3), 255, np.uint8), np.full(size * size, -1, np.int32)
         self.depths = np.full(size * size, np.inf)
+
+    def hits(self) -> Iterator[Hits]:
+        """Their depths are minus the inverse of the true ones through a pinhole, where that is what is linear."""
+        view, faces, sources = self.view, self.faces.take(self.drawn, axis=0), self.drawn
+        if view[:, 2].min() < (near := NEAR * self.camera.distance):
+            view, faces, kept = _clipped(view, faces, near)
+            sources = sources[kept]
+        corners = self.camera.to_pixels(view)
+        if not self.camera.orthographic:
+            corners[:, 2] = -1 / np.maximum(corners[:, 2], near / 2)
+        for hits in cast_in_bands(corners, faces, self.size):
+            yield hits._replace(face=sources[hits.face])
 
     def draw(self, hits: Hits) -> None:
         """`hits` holds every hit of its pixels."""
         is_clear = self.see_through.take(hits.face)
         solid = hits.only(~is_clear) if is_clear.any() else hits
         pixel, face = self._nearest(solid)
-        self.pixels[pixel] = self._colours(pixel, face)[0]
+        self.pixels[pixel] = self._colours(Hits(pixel, face, self.depths.take(pixel)))[0]
         if is_clear.any():
             self._blend(hits.only(is_clear & (hits.depth < self.depths[hits.pixel])))
 
@@ -82,21 +110,24 @@ class _Canvas:
     def _blend(self, hits: Hits) -> None:
         """Lays hits over what is drawn, from the back."""
         hits = hits.only(np.lexsort((-hits.depth, hits.pixel)))
-        colours, alphas = self._colours(hits.pixel, hits.face)
+        colours, alphas = self._colours(hits)
         layers = np.arange(len(alphas)) - np.searchsorted(hits.pixel, hits.pixel)
         for layer in range(layers.max(initial=-1) + 1):
             pixel, colour, alpha = (column[layers == layer] for column in (hits.pixel, colours, alphas[:, None]))
             self.pixels[pixel] = np.rint(alpha * colour + (1 - alpha) * self.pixels[pixel])
         self._nearest(hits.only(alphas > 0))
 
-    def _colours(self, pixel: Ints, face: Ints) -> tuple[Floats, Floats]:
+    def _colours(self, hits: Hits) -> tuple[Floats, Floats]:
         """Shaded sRGB [H, 3] up to 255, and opacity [H]."""
+        pixel, face, depth = hits
         owners, shades = self.owners.take(face), self.shades.take(face)[:, None]
         colours, alphas = self.part_colours.take(owners, axis=0) * shades, np.ones(len(face))
         for index in np.unique(owners[self.is_painted[owners]]):
             own, paint = np.flatnonzero(owners == index), self.parts[index].look
-            centres = np.column_stack(np.divmod(pixel[own], self.size)[::-1]) + 0.5
-            weights = barycentric(self.vertices[self.faces[face[own]], :2], centres)
+            rows, columns = np.divmod(pixel[own], self.size)
+            depths = depth[own] if self.camera.orthographic else -1 / depth[own]
+            points = self.camera.unproject(np.column_stack([columns + 0.5, rows + 0.5, depths]))
+            weights = barycentric(self.vertices[self.faces[face[own]]], points)
             faces = face[own] - self.first_faces[index]
             base = to_srgb(paint.base_colours(faces, weights))
             base[:, :3] *= shades[own]
@@ -118,13 +149,11 @@ def _face_flags(part: Part) -> Flags:
     return np.array(flags)[part.look.face_materials].T
 
 
-def _camera(settings: Rendering) -> Floats:
-    azimuth, elevation = np.radians([settings.azimuth, settings.elevation])
-    right = np.array([np.cos(azimuth), 0, -np.sin(azimuth)])
-    away = -np.array([np.sin(azimuth) * np.cos(elevation), np.sin(elevation), np.cos(azimuth) * np.cos(elevation)])
-    return np.stack([right, np.cross(away, right), away])
-
-
-def _fitted(vertices: Floats, size: int) -> Floats:
-    low, high = (np.array([reduce(column) for column in vertices.T]) for reduce in (np.min, np.max))
-    return (vertices - (low + high) / 2) * (FILL * size / (high - low)[:2].max()) + size / 2
+def _fitting(parts: Sequence[Part], settings: Rendering) -> Camera:
+    axes = view_axes(settings.azimuth, settings.elevation)
+    turned = np.hstack([axes @ part.vertices.T for part in parts])
+    low, high = turned.min(axis=1), turned.max(axis=1)
+    lengths = CAMERA_DISTANCE * (high - low).max(), (high - low)[:2].max() / FILL
+    return Camera(
+        1, 1, tuple((low + high) / 2 @ axes), *lengths, settings.azimuth, settings.elevation, orthographic=True
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .spec import Settings, choice, number
+from .spec import Settings, choice, number, switch
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,11 @@ class Replacing(Settings):
 
 @dataclass(frozen=True)
 class Rendering(Settings):
-    image_size: int = number(768, 16, 2048, "The picture's side in pixels.")
+    image_size: int = number(768, 16, 2048, "The picture's longer side in pixels.")
     azimuth: float = number(35.0, -360.0, 360.0, "Degrees around the scene, from the front.")
     elevation: float = number(30.0, -90.0, 90.0, "Degrees above the horizon.")
     explode: float = number(0.0, 0.0, 5.0, "How far the parts move apart; 0 shows them assembled.")
+    view: str = choice(
+        "angles", "camera", help="angles goes by azimuth and elevation; camera looks as the scene's picture did."
+    )
+    numbered: bool = switch(False, "Write each part's index on it, as edits take it. A hidden part's is grey.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...errors import SceneError
 from ...geometry.arrays import Floats
+from ...geometry.camera import Camera
 from ...geometry.colours import Colour, part_colour
 from ...geometry.meshes import settled, welded
 from ...geometry.paint import UNSTATED
@@ -17,11 +18,13 @@ from ..contents import Contents
 from ..manifest import EXTRAS, PRODUCT, with_record
 from ..naming import part_names
 from ..source import ModelFile
+from .cameras import read_camera
 from .document import Document, Json
 from .materials import MATERIAL_EXTENSIONS, TRANSFORM, WEBP, MaterialReader
 from .nodes import INSTANCING, VISIBILITY, Nodes
 from .primitives import DRACO, face_count, is_surface, read_primitive
 
+Shown = tuple[Json, Floats, bool]
 LIGHTS = "KHR_lights_punctual"
 READABLE = {
     *(DRACO, INSTANCING, LIGHTS, TRANSFORM, VISIBILITY, WEBP),
@@ -45,7 +48,8 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
     wanted = (node.get("name") or document.item("meshes", node["mesh"]).get("name") for node, *_ in placed)
     names = iter(part_names(name for name, count in zip(wanted, counts, strict=True) for _ in range(count)))
     parts: list[Part] = []
-    dropped = _not_meshes(document, shown)
+    camera, others = _our_camera(shown)
+    dropped = _not_meshes(document, others)
     for node, matrix, is_hidden in placed:
         mesh = document.item("meshes", node["mesh"])
         weights = tuple(node.get("weights") or mesh.get("weights") or ())
@@ -65,7 +69,7 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
     if not parts:
         raise SceneError(f"{file.name} holds no triangle meshes that can be seen.")
     contents = with_record(tuple(parts), _ours(nodes.scene), file.name)
-    return replace(contents, dropped=(*contents.dropped, *dropped))
+    return replace(contents, dropped=(*contents.dropped, *dropped), camera=camera)
 
 
 def _ours(entry: Json) -> Json | None:
@@ -73,11 +77,19 @@ def _ours(entry: Json) -> Json | None:
     return extras.get(EXTRAS) if isinstance(extras, dict) else None
 
 
+def _our_camera(shown: list[Shown]) -> tuple[Camera | None, list[Shown]]:
+    """With the other nodes. Another tool's camera belongs to no picture that we know of."""
+    for index, (node, matrix, _) in enumerate(shown):
+        if "camera" in node and (camera := read_camera(_ours(node) or {}, matrix)):
+            return camera, shown[:index] + shown[index + 1 :]
+    return None, shown
+
+
 def _left_out(name: str | None, reason: str, matrix: Floats) -> Dropped:
     return Dropped(name, reason, position=tuple(matrix[:3, 3].tolist()))
 
 
-def _not_meshes(document: Document, shown: list[tuple[Json, Floats, bool]]) -> list[Dropped]:
+def _not_meshes(document: Document, shown: list[Shown]) -> list[Dropped]:
     dropped = [_left_out(None, "an animation", IDENTITY) for _ in document.tree.get("animations", ())]
     for node, matrix, _ in shown:
         if "camera" in node or LIGHTS in node.get("extensions", {}):

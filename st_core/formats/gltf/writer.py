@@ -12,6 +12,7 @@ from ...geometry.part import Part, translation
 from ...geometry.shape import Shape
 from ..contents import Contents
 from ..manifest import EXTRAS, GENERATOR, scene_record
+from .cameras import add_camera
 from .document import Builder, Json
 from .materials import MaterialWriter
 from .nodes import as_node
@@ -27,7 +28,7 @@ def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None) -> bytes:
         if node is None:
             shape, node = part.posed, {"translation": part.pivot.tolist()}
         builder.add("nodes", {"name": part.name, "mesh": meshes.mesh(part, shape), **node})
-    root = {"nodes": list(range(len(scene.parts))), "extras": {EXTRAS: scene_record(scene)}}
+    root = {"nodes": [*range(len(scene.parts)), *add_camera(builder, scene)], "extras": {EXTRAS: scene_record(scene)}}
     builder.tree["scene"] = builder.add("scenes", root)
     return builder.glb()
 

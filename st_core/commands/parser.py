@@ -1,0 +1,31 @@
+"""The command line's parser, put together from each family's options."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+from ..version import VERSION
+from .options import analysis, editing, generation
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="scenetransporter", description="One picture to a 3D scene of separate objects.")
+    parser.add_argument("--version", action="version", version=VERSION)
+    parser.add_argument("--traceback", action="store_true", help="show where an error came from, for a bug report")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(handler: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(handler.split(".")[1], help=summary, description=summary, allow_abbrev=False)
+        sub.set_defaults(handler=handler)
+        return sub
+
+    for family in (generation, editing, analysis):
+        family.declare(command)
+    doctor = command("doctor.doctor", "Check the device, the kernel and the weights, for a bug report.")
+    doctor.add_argument("folders", type=Path, nargs="*", metavar="FOLDER", help="more places to look for weights")
+    return parser

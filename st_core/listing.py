@@ -1,0 +1,23 @@
+"""A scene's parts in words, for a terminal or a node's report."""
+
+from collections.abc import Sequence
+
+from .physics.supports import find_supports
+from .scene import Scene
+
+
+def parts_table(scene: Scene) -> str:
+    """A row for each part. Its number is the index that edits take, and that a numbered picture shows."""
+    ground, rows = scene.ground, [["#", "name", "width x height x depth", "faces", "seen", "rests on"]]
+    supports = find_supports(scene.parts, ground)
+    for index, part in enumerate(scene.parts):
+        size = " x ".join(f"{side:.3g}" for side in part.size)
+        seen = f"{scene.seen[part.name]:.0%}" if part.name in scene.seen else "-"
+        rests_on = "(the ground)" if part is ground else ", ".join(supports[part.name]) or "nothing"
+        rows.append([str(index), part.name, size, f"{len(part.faces):,}", seen, rests_on])
+    return _aligned(rows)
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
