@@ -23,6 +23,7 @@ _HOMES = {
     "Part": "geometry.part",
     "Picture": "image.framing",
     "Pipeline": "pipeline",
+    "Plane": "settings",
     "Recipe": "recipe",
     "Scene": "scene",
     "Trace": "transport.trace",
@@ -66,6 +67,7 @@ if TYPE_CHECKING:
     from .scene import Scene as Scene
     from .scene import load_scene as load_scene
     from .scene import render as render
+    from .settings import Plane as Plane
     from .settings import Rendering as Rendering
     from .transport.gate import Gate as Gate
     from .transport.sinkhorn import sinkhorn as sinkhorn

@@ -4,18 +4,29 @@ from collections.abc import Sequence
 
 from .physics.supports import find_supports
 from .scene import Scene
+from .selection import join_names
 
 
 def parts_table(scene: Scene) -> str:
     """A row for each part. Its number is the index that edits take, and that a numbered picture shows."""
-    ground, rows = scene.ground, [["#", "name", "width x height x depth", "faces", "seen", "rests on"]]
+    ground, rows = scene.ground, [["#", "name", "kind", "width x height x depth", "faces", "seen", "rests on"]]
     supports = find_supports(scene.parts, ground)
     for index, part in enumerate(scene.parts):
         size = " x ".join(f"{side:.3g}" for side in part.size)
         seen = f"{scene.seen[part.name]:.0%}" if part.name in scene.seen else "-"
         rests_on = "(the ground)" if part is ground else ", ".join(supports[part.name]) or "nothing"
-        rows.append([str(index), part.name, size, f"{len(part.faces):,}", seen, rests_on])
+        rows.append([str(index), part.name, scene.kinds[part.name], size, f"{len(part.faces):,}", seen, rests_on])
     return _aligned(rows)
+
+
+def tidying_report(scene: Scene) -> list[str]:
+    """What tidying did, and why it left something alone."""
+    done = scene.settings["tidying"]
+    return [*done["notes"], *(f"Merged, as one torn object: {join_names(names)}." for names in done["merged"])]
+
+
+def tears_report(scene: Scene, remedy: str) -> list[str]:
+    return [f"One torn object, perhaps: {join_names(names)}. {remedy}" for names in scene.torn]
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

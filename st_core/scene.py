@@ -1,35 +1,38 @@
 """A scene of named parts. It never changes: every edit returns a new one."""
 
-import hashlib
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .errors import SceneError
-from .formats.contents import Contents
+from .formats.contents import Contents, PartKey
 from .formats.files import export_scene, save_scene
 from .formats.reading import read_model, read_part
 from .formats.source import ModelFile
-from .geometry.arrays import bottom_centre, face_normals
+from .geometry.arrays import Floats, face_normals
 from .geometry.camera import Camera
+from .geometry.crumbs import sweep_crumbs
 from .geometry.meshes import outward
-from .geometry.part import Dropped, Part, translation
+from .geometry.part import Dropped, Part
 from .geometry.rendering import View, exploded, render_parts
 from .geometry.separation import separate
 from .geometry.simplification import simplify
 from .geometry.solids import absorbed, union
-from .settings import Exporting, Placing, Rendering, Replacing, Simplifying
+from .settings import Exporting, Moving, Placing, Plane, Rendering, Replacing, Simplifying, Tidying
+from .tidying.mending import FLOATER, plan_mending
+from .tidying.moving import movement_of, placement_of
+from .tidying.pieces import as_pieces, merged_labels, recoloured
+from .tidying.splitting import at_neck, by_masks, by_plane
+from .tidying.tears import find_tears
 
 if TYPE_CHECKING:
     import trimesh
-
-PartKey = str | int  # a name, or a place in `Scene.parts`
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,36 +45,9 @@ class Scene(Contents):
         return cls(**{field.name: getattr(contents, field.name) for field in fields(contents)})
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Tells scenes apart by their parts' names and boxes, coarsely enough to survive saving and loading."""
-        boxes = np.array([part.bounds for part in self.parts]) - self.bounds[0]
-        # The odd scale keeps round coordinates away from the points where rounding flips.
-        coarse = np.rint(boxes * (97.13 / self.size)).astype(int).tolist()
-        return hashlib.sha256(repr(([part.name for part in self.parts], coarse)).encode()).hexdigest()[:12]
-
-    def summary(self) -> str:
-        """One line: the parts, the faces, the score, and why anything was dropped."""
-        reasons = Counter(entry.reason for entry in self.dropped)
-        dropped = "".join(f"; {count} dropped: {reason}" for reason, count in reasons.most_common(4))
-        score = "" if self.score is None else f", score {self.score:.2f}"
-        if self.is_poor_match:
-            score += (
-                " (a poor match for the picture" + ", so its colours are flat" * ("colouring" in self.settings) + ")"
-            )
-        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{score}{dropped}"
-
-    def part(self, key: PartKey) -> Part:
-        """By name, or by index. Digits are an index unless a part has them for its name."""
-        if key in self._by_name:
-            return self._by_name[str(key)]
-        if str(key).isdecimal() and int(key) < len(self.parts):
-            return self.parts[int(key)]
-        names = ", ".join(part.name for part in self.parts[:8]) + (", ..." if len(self.parts) > 8 else "")
-        raise SceneError(f"The scene has no part {key!r}. It has {len(self.parts)}, numbered from 0: {names}")
-
-    @cached_property
-    def _by_name(self) -> dict[str, Part]:
-        return {part.name: part for part in self.parts}
+    def torn(self) -> list[list[str]]:
+        """For each object that looks torn between the volumes, its pieces' names, as `merge` takes them."""
+        return [[part.name for part in pieces] for pieces in find_tears(self.parts)]
 
     def with_parts(self, parts: Iterable[Part], dropped: Iterable[Dropped] = ()) -> "Scene":
         """The camera stays where it is. An edit that moves the whole scene must move the camera with it."""
@@ -83,11 +59,11 @@ class Scene(Contents):
         return replace(self, settings={**self.settings, **settings})
 
     def keep(self, *keys: PartKey) -> "Scene":
-        kept = {self.part(key) for key in keys}
+        kept = set(self.select(*keys))
         return self.drop(*(part.name for part in self.parts if part not in kept))
 
     def drop(self, *keys: PartKey) -> "Scene":
-        gone = dict.fromkeys(self.part(key) for key in keys)
+        gone = dict.fromkeys(self.select(*keys))
         kept = (part for part in self.parts if part not in gone)
         return self.with_parts(kept, (Dropped.of(part, "removed by an edit") for part in gone))
 
@@ -99,17 +75,12 @@ class Scene(Contents):
 
     def merge(self, *keys: PartKey, name: str | None = None) -> "Scene":
         """One solid from several, by default under the name of the first that is given."""
-        members = list(dict.fromkeys(self.part(key) for key in keys))
+        members = self.select(*keys)
         if len(members) < 2:
             raise SceneError("Merging takes at least two parts.")
-        # The colours that decoding hands out only tell parts apart, so a merged part has just one.
-        only_labels = all(part.source_volume is not None and not part.is_painted for part in members)
-        only_labels &= "colouring" not in self.settings
-        merged = absorbed(members[0], members[1:]) if only_labels else union(members)
-        merged = merged.changed(name=name or merged.name)
-        seen = {
-            part.name: self.seen[part.name] for part in self.parts if part.name in self.seen and part not in members
-        }
+        merged = absorbed(members[0], members[1:]) if all(map(self._is_only_labelled, members)) else union(members)
+        merged = merged.changed(name=name or merged.name, labels=merged_labels(members))
+        seen = dict(self._unseen(members).seen)
         if all(part.name in self.seen for part in members):
             areas = [np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() for part in members]
             seen[merged.name] = round(float(np.average([self.seen[part.name] for part in members], weights=areas)), 4)
@@ -121,28 +92,67 @@ class Scene(Contents):
     ) -> "Scene":
         """Puts a changed or textured mesh, or all that a file holds, in a part's place."""
         old = self.part(key)
-        new = outward(read_part(mesh, old.name, old.colour)).changed(source_volume=old.source_volume)
+        new = outward(read_part(mesh, old.name, old.colour)).changed(source_volume=old.source_volume, labels=old.labels)
         if Replacing(placement).placement == "fit":
             scale = float(np.linalg.norm(old.size) / np.linalg.norm(new.size))
             new = new.moved(old.pivot - scale * new.pivot, scale)
-        seen = {name: share for name, share in self.seen.items() if name != old.name}
-        return replace(self, seen=seen, is_separated=False).with_parts(
-            new if part is old else part for part in self.parts
-        )
+        return replace(self._unseen([old])._changing([old], lambda _: new), is_separated=False)
 
-    def placed(self, size: float = Placing.size, measure: str = Placing.measure) -> "Scene":
-        """Scaled to `size` metres, centred, with the floor at height 0."""
-        settings = Placing(size, measure)
-        axes = {"longest side": [0, 1, 2], "width": [0, 2], "height": [1]}[measure]
-        scale = size / float(np.ptp(self.bounds, axis=0)[axes].max())
-        offset = -scale * bottom_centre(self.bounds)
-        dropped = tuple(
-            replace(d, volume=d.volume * scale**3, position=tuple((np.array(d.position) * scale + offset).tolist()))
-            for d in self.dropped
-        )
-        parts = tuple(part.moved(offset, scale) for part in self.parts)
-        camera = self.camera and self.camera.transformed(translation(offset) @ np.diag([scale, scale, scale, 1]))
-        return replace(self, parts=parts, dropped=dropped, camera=camera).noting(placing=settings.values())
+    def split(self, key: PartKey, plane: Plane | None = None, masks: Sequence[ArrayLike] | None = None) -> "Scene":
+        """Cuts a part at its neck, by a plane, or by masks [H, W] on the picture. The largest piece keeps its name."""
+        whole = self.part(key)
+        if masks is None:
+            cut = at_neck(whole) if plane is None else by_plane(whole, plane)
+        elif plane is None and len(masks):
+            cut = by_masks(whole, self.parts, self.required_camera(), [np.asarray(mask, float) for mask in masks])
+        else:
+            raise SceneError("Split by a plane or by at least one mask, not by both.")
+        pieces = {piece.name: piece for piece in as_pieces(whole, cut, self._by_name, self._is_only_labelled(whole))}
+        crumbs = sweep_crumbs(pieces, dict.fromkeys(pieces, whole))
+        # New pieces go last, so that the other parts keep their indices.
+        return self._unseen([whole]).with_parts((self._by_name | pieces).values(), crumbs)
+
+    def moved(self, *keys: PartKey, **movement: float) -> "Scene":
+        """Moves, turns and scales the parts as one. `movement` is any of x, y, z, turn, pitch, roll and scale."""
+        settings, chosen = Moving(**movement), self.select(*keys)
+        if not chosen or settings == Moving():
+            return self
+        matrix = movement_of(chosen, settings)
+        return replace(self._changing(chosen, lambda part: part.transformed(matrix)), is_separated=False)
+
+    def recoloured(self, *keys: PartKey, colour: str | Sequence[int]) -> "Scene":
+        """Gives the parts one flat colour: "#b5651d", "teal", or sRGB bytes."""
+        chosen = self.select(*keys)
+        return self._unseen(chosen)._changing(chosen, lambda part: recoloured(part, colour)).noting(recoloured=True)
+
+    def labelled(self, *keys: PartKey, **labels: Any) -> "Scene":
+        """Sets the parts' kind, static, density or mass, and friction. None leaves one to be worked out again."""
+        return self._changing(self.select(*keys), lambda part: part.changed(labels=part.labels.updated(labels)))
+
+    def tidied(self, **settings: Any) -> "Scene":
+        """Levelled and without floaters, where that cannot harm. `settings` are `Tidying`'s."""
+        tidying = Tidying(**settings)
+        plan = plan_mending(self.parts, tidying)
+        kept = (part for part in self.parts if part not in plan.floaters)
+        scene = self.with_parts(kept, (Dropped.of(part, FLOATER) for part in plan.floaters))
+        scene = scene if plan.levelling is None else scene._transformed(plan.levelling)
+        torn = scene.torn if tidying.merge_torn else []
+        for names in torn:
+            scene = scene.merge(*names)
+        done = {"degrees": round(plan.degrees, 3), "merged": torn, "notes": list(plan.notes)}
+        return scene.noting(tidying=tidying.values() | done)
+
+    def placed(
+        self,
+        size: float = Placing.size,
+        measure: str = Placing.measure,
+        zero: str = Placing.zero,
+        size_of: PartKey | None = None,
+    ) -> "Scene":
+        """Centred, with the floor at height 0, and scaled so that it, or the part `size_of`, is `size` metres."""
+        settings, known = Placing(size, measure, zero), None if size_of is None else self.part(size_of)
+        noted = settings.values() | ({"size_of": known.name} if known else {})
+        return self._transformed(placement_of(self.parts, settings, known)).noting(placing=noted)
 
     def separated(self) -> "Scene":
         """With overlaps cut away, so that no two solids interpenetrate."""
@@ -158,9 +168,36 @@ class Scene(Contents):
         """Writes the whole scene in the format that the suffix names. Never overwrites."""
         return save_scene(self, Path(path))
 
-    def export(self, folder: str | os.PathLike[str], formats: Sequence[str] | None = None) -> Path:
+    def export(self, folder: str | os.PathLike[str], formats: Sequence[str] | None = None, **options: Any) -> Path:
         """Writes a new folder with scene.glb, manifest.json and `formats`: by default a preview and part GLBs."""
-        return export_scene(self, [Path(folder)], Exporting.of(formats))
+        return export_scene(self, [Path(folder)], Exporting.of(formats, **options))
+
+    def _transformed(self, matrix: Floats) -> "Scene":
+        """The whole scene moved, turned and evenly scaled, with its camera and the places of what was dropped."""
+        return replace(
+            self,
+            parts=tuple(part.transformed(matrix) for part in self.parts),
+            dropped=tuple(_carried(entry, matrix) for entry in self.dropped),
+            camera=self.camera and self.camera.transformed(matrix),
+        )
+
+    def _changing(self, chosen: Sequence[Part], change: Callable[[Part], Part]) -> "Scene":
+        return self.with_parts(change(part) if part in chosen else part for part in self.parts)
+
+    def _unseen(self, parts: Sequence[Part]) -> "Scene":
+        """Without what is known of how much of these parts the picture showed."""
+        names = {part.name for part in parts}
+        return replace(self, seen={name: share for name, share in self.seen.items() if name not in names})
+
+    def _is_only_labelled(self, part: Part) -> bool:
+        """Whether its colour is one of those that decoding hands out, which only tell parts apart."""
+        has_true_colours = "colouring" in self.settings or "recoloured" in self.settings
+        return part.source_volume is not None and not part.is_painted and not has_true_colours
+
+
+def _carried(entry: Dropped, matrix: Floats) -> Dropped:
+    position = matrix[:3, :3] @ entry.position + matrix[:3, 3]
+    return replace(entry, volume=entry.volume * float(np.linalg.det(matrix)), position=tuple(position.tolist()))
 
 
 def load_scene(path: str | os.PathLike[str]) -> Scene:

@@ -1,6 +1,7 @@
 """Edits as people type them, in a node's widgets or on the command line."""
 
 import csv
+from collections.abc import Iterable
 
 from .errors import SceneError
 from .geometry.part import Part
@@ -14,8 +15,13 @@ def split_names(text: str) -> list[str]:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
+def join_names(names: Iterable[str]) -> str:
+    """As `split_names` reads them."""
+    return ", ".join('"' + name.replace('"', '""') + '"' if {",", '"'} & set(name) else name for name in names)
+
+
 def selected(scene: Scene, text: str) -> list[Part]:
-    return list(dict.fromkeys(scene.part(key) for key in split_names(text)))
+    return scene.select(*split_names(text))
 
 
 def apply_edit(scene: Scene, action: str, parts: str, new_names: str = "") -> Scene:

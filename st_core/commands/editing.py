@@ -1,22 +1,26 @@
 """`edit`, `render` and `parts`. Unless parts are to be named, none needs torch, which is slow to import."""
 
+import hashlib
+import sys
 from argparse import Namespace
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
 from PIL import Image
 
-from ..errors import SceneError
-from ..formats.atomic import check_free, write_new
+from ..errors import SceneError, one_line
+from ..formats.atomic import STAGING, check_free, write_new
 from ..formats.files import check_packages, export_scene
-from ..formats.source import ModelFile
-from ..listing import parts_table
+from ..formats.manifest import WHOLE_GLB
+from ..listing import parts_table, tears_report, tidying_report
 from ..recipe import Finishing
-from ..scene import PartKey, load_scene
+from ..resuming import identity, is_done
+from ..scene import load_scene
 from ..scene import render as render_scene
-from ..selection import selected
-from ..settings import Exporting, Placing, Rendering, Replacing, Simplifying
+from ..settings import Exporting, Placing, Rendering, Simplifying
 from .arguments import given
+from .edits import Edits
 
 
 def finishing_of(args: Namespace) -> Finishing:
@@ -28,37 +32,64 @@ def finishing_of(args: Namespace) -> Finishing:
     )
 
 
-def edit(args: Namespace) -> None:
+def edit(args: Namespace) -> int:
     finishing = finishing_of(args)
-    check_free(args.out)
-    saved = scene = load_scene(args.scene)
-    merged_into: dict[str, str] = {}
+    if args.size_of and args.size is None:
+        raise SceneError("--size-of needs --size: how large that part is, in metres.")
+    source = args.scene / WHOLE_GLB if (args.scene / WHOLE_GLB).is_file() else args.scene
+    if not source.is_dir():
+        print(_edit(source, args.out, args, finishing))
+        return 0
 
-    def now_called(name: str) -> str:
-        return now_called(merged_into[name]) if name in merged_into else name
+    failures, scenes = [], _scenes_in(source)
+    for number, (file, name) in enumerate(scenes.items(), start=1):
+        try:
+            key, out = _key(file, args), args.out / name
+            outcome = f"{out}: done before" if is_done(out, [key]) else _edit(file, out, args, finishing, key)
+            print(f"[{number}/{len(scenes)}] {file} -> {outcome}", flush=True)
+        except Exception as error:  # one bad scene must not cost the rest
+            if args.traceback:
+                raise
+            failures.append(f"{file}: {one_line(error)}")
+    if failures:
+        print(
+            f"scenetransporter: {len(failures)} of {len(scenes)} scenes failed:", *failures, sep="\n  ", file=sys.stderr
+        )
+    return 1 if failures else 0
 
-    def names(*texts: str) -> list[str]:
-        """Indices count in the saved scene, whatever has been dropped since. Any member stands for a merged part."""
-        return [now_called(part.name) for text in texts for part in selected(saved, text)]
 
-    for key, file in args.replace:
-        scene = scene.with_mesh(key, ModelFile.at(Path(file)), **given(args, Replacing.specs()))
-    if args.keep:
-        scene = scene.keep(*names(*args.keep))
-    scene = scene.drop(*names(*args.drop))
-    for members in args.merge:
-        keys = names(members)
-        scene = scene.merge(*keys)
-        merged_into.update({key: keys[0] for key in keys if key != keys[0]})
-    typed: dict[PartKey, str] = {now_called(saved.part(key).name): name for key, name in args.rename}
-    scene = scene.rename(typed)
-    scene = finishing.applied(scene.separated() if args.separate else scene)
-    print(f"{export_scene(scene, [args.out], finishing.formats)}: {scene.summary()}")
+def _edit(file: Path, out: Path, args: Namespace, finishing: Finishing, key: str | None = None) -> str:
+    """Writes the folder, and says what is in it."""
+    check_free(out)
+    edits = Edits(load_scene(file), args)
+    scene = replace(finishing, placing=None).applied(edits.applied())
+    if finishing.placing:
+        size_of = edits.name(args.size_of) if args.size_of else None
+        scene = scene.placed(**finishing.placing.values(), size_of=size_of)
+    notes = [*tidying_report(scene), *tears_report(scene, "--merge-torn merges it.")] if edits.tidying else []
+    return "\n  ".join([f"{export_scene(scene, [out], finishing.formats, key)}: {scene.summary()}", *notes])
+
+
+def _scenes_in(folder: Path) -> dict[Path, str]:
+    """The scenes' folders and the GLB files directly inside, each with the name for its result."""
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", STAGING)))
+    scenes = {path / WHOLE_GLB: path.name for path in entries if (path / WHOLE_GLB).is_file()}
+    scenes |= {path: path.stem for path in entries if path.suffix.lower() == ".glb" and path.is_file()}
+    if not scenes:
+        raise SceneError(f"{folder} holds no scenes: neither GLB files nor folders with a {WHOLE_GLB}.")
+    return scenes
+
+
+def _key(file: Path, args: Namespace) -> str:
+    """Names the work by the options and by every file that it reads, so that a second run resumes."""
+    options = {name: value for name, value in vars(args).items() if name not in ("scene", "out", "traceback")}
+    files = [file, *(mesh for _, mesh in args.replace), *(mask for _, *masks in args.split_masks for mask in masks)]
+    return hashlib.sha256(repr((options, [identity(Path(each)) for each in files])).encode()).hexdigest()[:20]
 
 
 def parts(args: Namespace) -> None:
     scene = load_scene(args.scene)
-    print(f"{scene.summary()}\n{parts_table(scene)}")
+    print(scene.summary(), parts_table(scene), *tears_report(scene, "edit --merge-torn merges it."), sep="\n")
 
 
 def render(args: Namespace) -> None:

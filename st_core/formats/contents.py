@@ -1,5 +1,6 @@
-"""All that a scene's files hold. `Scene` adds the edits."""
+"""All that a scene's files hold, and what can be asked of it. `Scene` adds the edits."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,8 +12,13 @@ import numpy as np
 from ..errors import SceneError
 from ..geometry.arrays import Floats
 from ..geometry.camera import Camera
+from ..geometry.labels import Labels
 from ..geometry.part import Dropped, Part, bounds_of
 from ..physics.ground import find_ground
+from ..physics.kinds import find_kinds
+
+PartKey = str | int  # a name, or a place in `parts`
+KIND = "kind:"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +67,52 @@ class Contents:
     def ground(self) -> Part:
         """The part that the others stand on."""
         return find_ground(self.parts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells scenes apart by their parts' names and boxes, coarsely enough to survive saving and loading."""
+        boxes = np.array([part.bounds for part in self.parts]) - self.bounds[0]
+        # The odd scale keeps round coordinates away from the points where rounding flips.
+        coarse = np.rint(boxes * (97.13 / self.size)).astype(int).tolist()
+        return hashlib.sha256(repr(([part.name for part in self.parts], coarse)).encode()).hexdigest()[:12]
+
+    def summary(self) -> str:
+        """One line: the parts, the faces, the score, and why anything was dropped."""
+        reasons = Counter(entry.reason for entry in self.dropped)
+        dropped = "".join(f"; {count} dropped: {reason}" for reason, count in reasons.most_common(4))
+        score = "" if self.score is None else f", score {self.score:.2f}"
+        if self.is_poor_match:
+            score += (
+                " (a poor match for the picture" + ", so its colours are flat" * ("colouring" in self.settings) + ")"
+            )
+        degrees = self.settings.get("tidying", {}).get("degrees")
+        dropped = (f"; levelled by {degrees:.1f} degrees" if degrees else "") + dropped
+        return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{score}{dropped}"
+
+    def part(self, key: PartKey) -> Part:
+        """By name, or by index. Digits are an index unless a part has them for its name."""
+        if key in self._by_name:
+            return self._by_name[str(key)]
+        if str(key).isdecimal() and int(key) < len(self.parts):
+            return self.parts[int(key)]
+        names = ", ".join(part.name for part in self.parts[:8]) + (", ..." if len(self.parts) > 8 else "")
+        raise SceneError(f"The scene has no part {key!r}. It has {len(self.parts)}, numbered from 0: {names}")
+
+    def select(self, *keys: PartKey) -> list[Part]:
+        """Each part once, in the order given. A key such as kind:prop stands for all parts of that kind."""
+        return list(dict.fromkeys(part for key in keys for part in self._meant_by(key)))
+
+    def _meant_by(self, key: PartKey) -> list[Part]:
+        if key in self._by_name or not str(key).startswith(KIND):
+            return [self.part(key)]
+        kind = Labels(kind=str(key).removeprefix(KIND).strip()).kind
+        return [part for part in self.parts if self.kinds[part.name] == kind]
+
+    @cached_property
+    def kinds(self) -> Mapping[str, str]:
+        """For each part's name: ground, wall, prop or fixture."""
+        return find_kinds(self.parts)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Part]:
+        return {part.name: part for part in self.parts}

@@ -6,6 +6,7 @@ from .generation import ADDED_RESIDUAL, RESOLUTION, Decoding, Encoding, Gating, 
 from .pictures import EdgeDetection, Framing
 from .scenes import Editing, Placing, Rendering, Replacing, Simplifying
 from .spec import Settings, Spec
+from .tidying import Moving, Plane, Splitting, Tidying
 
 __all__ = [
     "ADDED_RESIDUAL",
@@ -18,7 +19,9 @@ __all__ = [
     "Framing",
     "Gating",
     "Measuring",
+    "Moving",
     "Placing",
+    "Plane",
     "Probing",
     "Rendering",
     "Replacing",
@@ -26,6 +29,8 @@ __all__ = [
     "Settings",
     "Simplifying",
     "Spec",
+    "Splitting",
     "Stages",
+    "Tidying",
     "Transport",
 ]

@@ -13,13 +13,18 @@ class Editing(Settings):
 @dataclass(frozen=True)
 class Simplifying(Settings):
     faces: int = number(100_000, 4, 100_000_000, "The most faces that the whole scene may have.")
-    min_faces: int = number(200, 4, 1_000_000, "No part is simplified to fewer faces than this.")
+    min_faces: int = number(12, 4, 1_000_000, "No part is simplified to fewer faces than this.")
 
 
 @dataclass(frozen=True)
 class Placing(Settings):
-    size: float = number(4.0, 0.001, 100_000.0, "The scene's size in metres.")
-    measure: str = choice("longest side", "width", "height", help="Which extent of the scene gets that size.")
+    size: float = number(4.0, 0.001, 100_000.0, "The size in metres.")
+    measure: str = choice("longest side", "width", "height", help="Which extent gets that size.")
+    zero: str = choice(
+        "walkable surface",
+        "lowest point",
+        help="What comes to height 0. A scene with no ground stands on its lowest point.",
+    )
 
 
 @dataclass(frozen=True)

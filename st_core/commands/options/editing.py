@@ -4,30 +4,47 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ...settings import Placing, Rendering, Replacing, Simplifying
+from ...settings import Moving, Placing, Rendering, Replacing, Simplifying, Tidying
 from ...settings.exporting import FORMATS
 from ..arguments import AddCommand, add_settings
 
 
 def declare(command: AddCommand) -> None:
-    edit = command("editing.edit", "Edit a saved scene, in the order listed here, and export it.")
-    edit.add_argument("scene", type=Path, metavar="GLB")
-    pair: dict[str, Any] = {"nargs": 2, "action": "append", "default": []}
-    edit.add_argument("--replace", metavar=("PART", "GLB"), help="put a changed mesh in a part's place", **pair)
+    edit = command("editing.edit", "Edit a saved scene, or a folder of them, in the order listed here, and export it.")
+    edit.add_argument("scene", type=Path, metavar="SCENE", help="a GLB, a scene's folder, or a folder of either")
+
+    def step(option: str, values: str, text: str, **options: Any) -> None:
+        """An edit that may be given several times."""
+        names = tuple(values.split())
+        shape: dict[str, Any] = {"metavar": names, "nargs": len(names)} if len(names) > 1 else {"metavar": values}
+        edit.add_argument(option, action="append", default=[], help=text, **shape | options)
+
+    step("--replace", "PART GLB", "put a changed mesh in a part's place")
     add_settings(edit, Replacing.specs())
-    edit.add_argument("--keep", action="append", default=[], metavar="PARTS", help="names or indices, between commas")
-    edit.add_argument("--drop", action="append", default=[], metavar="PARTS", help="indices count in the saved scene")
-    edit.add_argument("--merge", action="append", default=[], metavar="PARTS", help="may be given several times")
-    edit.add_argument("--rename", metavar=("PART", "NAME"), help="may be given several times", **pair)
+    edit.add_argument("--tidy", action="store_true", help="level and drop floaters; each of the next five implies it")
+    add_settings(edit, Tidying.specs())
+    step("--keep", "PARTS", "names, indices or kinds, between commas: table,3,kind:wall")
+    step("--drop", "PARTS", "indices count in the saved scene")
+    step("--merge", "PARTS", "like the other edits, it may be given several times")
+    step("--split", "PARTS", "cut each at its neck; the smaller piece is called NAME_2")
+    step("--split-plane", "PART AXIS POSITION TURN", "across x, y or z; from 0 to 1; turned by these degrees")
+    step("--split-masks", "PART MASK", "a piece for each mask on the scene's picture, white on black", nargs="+")
+    step("--scale", "PARTS FACTOR", "about the centre of their bottom")
+    for angle in ("roll", "pitch", "turn"):
+        step(f"--{angle}", "PARTS DEGREES", Moving.specs()[angle].help)
+    step("--move", "PARTS X Y Z", "right, up and to the front, in the saved scene's units")
+    step("--recolour", "PARTS COLOUR", "such as '#b5651d' or teal")
+    step("--rename", "PART NAME", "the other edits take the old name")
     edit.add_argument("--separate", action="store_true", help="cut overlaps away")
-    add_output(edit, "the new scene's folder")
+    edit.add_argument("--size-of", metavar="PART", help="--size and --measure are this part's, not the scene's")
+    add_output(edit, "the new scene's folder; for a folder of scenes, it gets a folder for each")
 
     render = command("editing.render", "Draw a saved scene in its colours.")
     render.add_argument("scene", type=Path, metavar="GLB")
     render.add_argument("--out", type=Path, required=True, metavar="PNG")
     add_settings(render, Rendering.specs())
 
-    parts = command("editing.parts", "List a saved scene's parts: their numbers, names, sizes and supports.")
+    parts = command("editing.parts", "List a saved scene's parts: their numbers, names, kinds, sizes and supports.")
     parts.add_argument("scene", type=Path, metavar="GLB")
 
 

@@ -1,0 +1,56 @@
+"""Points spread evenly over a surface, so that a coarse mesh and a fine one are judged alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..geometry.arrays import Flags, Floats, Ints, blend, face_normals, unit
+from ..geometry.part import Part, bounds_of
+
+MOST = 400_000  # of one part
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    points: Floats  # [N, 3]
+    normals: Floats  # [N, 3]
+
+    @classmethod
+    def of(cls, part: Part, spacing: float) -> "Samples":
+        """About `spacing` apart, and at least one."""
+        normals = face_normals(part.vertices, part.faces)
+        areas = np.cumsum(np.linalg.norm(normals, axis=0)) / 2
+        nth = np.arange(int(np.clip(areas[-1] / spacing**2, 1, MOST)))
+        faces = np.searchsorted(areas, (nth + 0.5) * (areas[-1] / len(nth)))
+        rng = np.random.default_rng(0)
+        points = blend(part.vertices[part.faces[faces]], rng.dirichlet([1, 1, 1], len(nth)))
+        return cls(points, unit(normals.T[faces]))
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @cached_property
+    def tree(self) -> KDTree:
+        return KDTree(self.points, balanced_tree=False)
+
+    def only(self, chosen: Flags | Ints) -> "Samples":
+        return Samples(self.points[chosen], self.normals[chosen])
+
+    def within(self, box: Floats, margin: float) -> "Samples":
+        return self.only(((self.points > box[0] - margin) & (self.points < box[1] + margin)).all(axis=1))
+
+    def distances(self, points: Floats, reach: float) -> Floats:
+        """[P]: to the nearest sample, or infinite beyond `reach`."""
+        return np.asarray(self.tree.query(points, distance_upper_bound=reach)[0])
+
+
+def boxes_near(boxes: Floats, box: Floats, gap: float) -> Flags:
+    """Which of the boxes [P, 2, 3] come within `gap` of one box."""
+    return np.asarray(((boxes[:, 0] < box[1] + gap) & (boxes[:, 1] > box[0] - gap)).all(axis=1))
+
+
+def longest_side(parts: Sequence[Part]) -> float:
+    return float(np.ptp(bounds_of(parts), axis=0).max())
