@@ -1,0 +1,111 @@
+"""Parts in the colours of their picture."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from io import BytesIO
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ..geometry.arrays import Bytes, Floats
+from ..geometry.camera import Camera
+from ..geometry.colours import to_linear, to_rgba
+from ..geometry.materials import BASE, CLAMP, Bitmap, Material, Texture
+from ..geometry.paint import Paint
+from ..geometry.part import Part
+from ..geometry.shape import Shape
+from ..settings.colouring import Colouring
+from .guessing import Guess, guesses
+from .ownership import Claim, claims_on
+from .texturing import Texturing
+from .visibility import MOST_THREADS, Grid, each
+
+# A small picture is resampled twice on its way to the screen, and stays sharper with more texels than pixels.
+LEAST_DETAIL = 1.5
+# For the boxes around all parts together, which may cover the picture many times over.
+MOST_TEXELS = 40_000_000
+# For the parts that are baked at one time.
+TEXELS_AT_ONCE = 16_000_000
+JPEG_QUALITY = 92
+
+
+class Coloured(NamedTuple):
+    parts: list[Part]
+    seen: list[float]  # the share of each part's surface that the picture shows
+
+
+def colour_parts(
+    parts: Sequence[Part], camera: Camera, original: Bytes, settings: Colouring = Colouring(), is_poor: bool = False
+) -> Coloured:
+    """`original` is RGBA [H, W, 4], as `Picture.original`. A poor match would smear, so it gives flat colours.
+
+    New paint replaces old, except on a part of which the picture shows nothing.
+    """
+    grid, claims = claims_on(parts, camera, original)
+    guessed = guesses(claims, each(lambda claim: Guess.of(claim, grid) if claim.has_colours else None, claims), grid)
+    is_flat, bare = is_poor or settings.paint == "flat", cache(_bare)
+    boxes = [claim.trusted.size for claim in claims if claim.has_colours] or [1]
+    wanted = max(grid.window.step, LEAST_DETAIL) if settings.paint == "texture" else 1.0
+    detail = min(wanted, math.sqrt(MOST_TEXELS / sum(boxes)))
+
+    def coloured(claim: Claim, guess: Guess) -> Part:
+        part = claim.layer.part
+        if part.is_painted and not claim.has_colours and not is_flat:
+            return part
+        if is_flat:
+            return _flat(part.changed(shape=bare(part.shape), colour=guess.colour), _is_double_sided(claim))
+        return _painted(claim, grid, guess, detail, settings).changed(colour=guess.colour)
+
+    threads = 1 if is_flat else int(np.clip(TEXELS_AT_ONCE / (max(boxes) * detail**2), 1, MOST_THREADS))
+    return Coloured(each(coloured, claims, guessed, threads=threads), [claim.seen for claim in claims])
+
+
+def _is_double_sided(claim: Claim) -> bool:
+    paint = claim.layer.part.shape.paint
+    return claim.layer.is_two_sided or (paint is not None and any(m.double_sided for m in paint.materials))
+
+
+def _bare(shape: Shape) -> Shape:
+    """Without its colours. An artist's normals and UVs stay."""
+    paint = shape.paint
+    if paint is None or not (paint.uvs or paint.normals is not None):
+        return shape if paint is None else replace(shape, paint=None)
+    return replace(shape, paint=replace(paint, materials=(), face_materials=0 * paint.face_materials, colours=None))
+
+
+def _flat(part: Part, double_sided: bool) -> Part:
+    if not double_sided:
+        return part
+    material = replace(Material.plain(part.colour), double_sided=True)
+    return part.changed(
+        shape=replace(part.shape, paint=replace(part.shape.paint_or(part.colour), materials=(material,)))
+    )
+
+
+def _painted(claim: Claim, grid: Grid, guess: Guess, detail: float, settings: Colouring) -> Part:
+    part, material = claim.layer.part, Material(double_sided=_is_double_sided(claim))
+    atlas, uv = Texturing(claim, grid, guess, detail).baked(settings.texture_size)
+    normals = None if part.paint is None else part.paint.normals
+    if settings.paint == "vertex colours":
+        return part.painted(Paint.of(material, len(uv), colours=_at_vertices(part, atlas, uv), normals=normals))
+    material = replace(material, textures={BASE: Texture(_jpeg(atlas), wrap=(CLAMP, CLAMP))})
+    return part.painted(Paint.of(material, len(uv), uvs=(uv,), normals=normals))
+
+
+def _jpeg(pixels: Bytes) -> Bitmap:
+    file = BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+    return Bitmap(file.getvalue(), "jpeg")
+
+
+def _at_vertices(part: Part, atlas: Bytes, uv: Floats) -> Floats:
+    """Linear RGBA [F, 3, 4], the same for all corners at a vertex."""
+    columns, rows = (uv.reshape(-1, 2) * np.array(atlas.shape[1::-1], np.float32)).astype(np.int32).T
+    texels, vertex = atlas.reshape(-1, 3).take(rows * atlas.shape[1] + columns, axis=0), part.faces.ravel()
+    means = (
+        np.column_stack([np.bincount(vertex, channel) for channel in texels.T]) / np.bincount(vertex).clip(1)[:, None]
+    )
+    return to_rgba(to_linear(means / 255)).astype(np.float32).take(part.faces, axis=0)
