@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any
 from comfy_api.latest import io
 
 from ..st_core.settings import Editing, Placing, Simplifying
-from .panels import shown_on_failure
-from .picks import check_picks, chosen_for_input, parts_input, picker
+from .picks import chosen_for_input, parts_input, picking
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
     from ..st_core.scene import Scene
 
 
-def _edit_schema(name: str, title: str, description: str, *inputs: io.Input, **fields: Any) -> io.Schema:
+def edit_schema(name: str, title: str, description: str, *inputs: io.Input, **fields: Any) -> io.Schema:
     fields = {
         "inputs": [scene_input(), *inputs],
         "outputs": [scene_output()],
@@ -26,7 +25,7 @@ def _edit_schema(name: str, title: str, description: str, *inputs: io.Input, **f
 class SeparateParts(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return _edit_schema("SeparateParts", "Separate Parts", "Cuts overlaps away, and keeps a duplicate only once.")
+        return edit_schema("SeparateParts", "Separate Parts", "Cuts overlaps away, and keeps a duplicate only once.")
 
     @classmethod
     def execute(cls, scene: "Scene") -> io.NodeOutput:
@@ -37,7 +36,7 @@ class SeparateParts(io.ComfyNode):
 class EditParts(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return _edit_schema(
+        return edit_schema(
             "EditParts",
             "Edit Parts",
             "Drops, keeps, merges or renames the parts that you click. Run once to see them.",
@@ -52,9 +51,7 @@ class EditParts(io.ComfyNode):
     def execute(cls, scene: "Scene", action: str, parts: str, new_names: str, chosen_for: str) -> io.NodeOutput:
         from ..st_core.selection import apply_edit
 
-        shown = picker(scene)
-        with shown_on_failure(shown):
-            check_picks(scene, parts, chosen_for)
+        with picking(scene, parts, chosen_for) as (_, shown):
             return io.NodeOutput(apply_edit(scene, action, parts, new_names) if parts.strip() else scene, ui=shown)
 
 
@@ -62,7 +59,7 @@ class Simplify(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         description = "Brings the scene down to a face budget. Every part survives and stays closed."
-        return _edit_schema("Simplify", "Simplify Scene", description, *widgets(Simplifying, "faces", "min_faces"))
+        return edit_schema("Simplify", "Simplify Scene", description, *widgets(Simplifying, "faces", "min_faces"))
 
     @classmethod
     def execute(cls, scene: "Scene", faces: int, min_faces: int) -> io.NodeOutput:
@@ -73,12 +70,21 @@ class Simplify(io.ComfyNode):
 class Place(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        description = "Gives the scene a size in metres, and centres it with its floor at height 0."
-        return _edit_schema("Place", "Place Scene", description, *widgets(Placing, "size", "measure"))
+        size_of = "A part whose size you know, by name or index: size and measure are then its. Empty is the scene."
+        return edit_schema(
+            "Place",
+            "Place Scene",
+            "Gives the scene a size in metres, and centres it with its walkable surface at height 0.",
+            *widgets(Placing, "size", "measure"),
+            *widgets(Placing, "zero", optional=True),
+            io.String.Input("size_of", default="", optional=True, tooltip=size_of),
+        )
 
     @classmethod
-    def execute(cls, scene: "Scene", size: float, measure: str) -> io.NodeOutput:
-        return io.NodeOutput(scene.placed(size, measure))
+    def execute(cls, scene: "Scene", size_of: str = "", **placing: Any) -> io.NodeOutput:
+        placed = scene.placed(**placing, size_of=size_of.strip() or None)
+        width, height, depth = placed.bounds[1] - placed.bounds[0]
+        return io.NodeOutput(placed, ui=report(f"{width:.3g} m wide, {height:.3g} m high, {depth:.3g} m deep"))
 
 
 NODES = [SeparateParts, EditParts, Simplify, Place]

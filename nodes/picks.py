@@ -1,6 +1,8 @@
 """Picking parts by clicking: what web/picker.js shows, and whether the picks still mean the same parts."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from comfy_api.latest import io
 
 from .. import st_core as st
 from ..st_core.settings import Rendering
-from .panels import temporary_png
+from .panels import shown_on_failure, temporary_png
 
 if TYPE_CHECKING:
     from ..st_core.geometry.part import Part
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 # (azimuth, elevation)
 VIEWPOINTS = {"Front": (35, 30), "Left": (-55, 30), "Back": (215, 30), "Top": (0, 90)}
 PICKER_SIZE = 448
-PARTS_HELP = 'Names or indices, between commas: 0, part_003, "a name, with a comma".'
+PARTS_HELP = 'Names, indices or kinds, between commas: 0, part_003, "a name, with a comma", kind:prop.'
 
 
 def parts_input(when_empty: str) -> io.Input:
@@ -37,13 +39,14 @@ def _fingerprint(part: "Part") -> str:
 
 def check_picks(scene: "Scene", parts: str, chosen_for: str) -> None:
     """`chosen_for` holds the fingerprints of the scene that was clicked in, and of the parts that were clicked."""
+    from ..st_core.formats.contents import KIND
     from ..st_core.selection import split_names
 
     marks = set(chosen_for.split())
     if not marks or scene.fingerprint in marks:
         return
     untouched = {part.name for part in scene.parts if _fingerprint(part) in marks}
-    if not untouched.issuperset(split_names(parts)):
+    if not untouched.issuperset(key for key in split_names(parts) if not key.startswith(KIND)):
         raise st.SceneError(
             "The selection was made for a different scene, so it was not applied. "
             "Pick the parts again, or press Use anyway."
@@ -58,7 +61,24 @@ def picker(scene: "Scene") -> dict[str, Any]:
         owners = (view.parts[..., None] + 1 >> np.array([16, 8, 0])).astype(np.uint8)
         views.append({"title": title, "picture": temporary_png(view.pixels), "owners": temporary_png(owners)})
     parts = [
-        {"name": part.name, "colour": part.colour, "faces": len(part.faces), "fingerprint": _fingerprint(part)}
+        {
+            "name": part.name,
+            "colour": part.colour,
+            "kind": scene.kinds[part.name],
+            "faces": len(part.faces),
+            "fingerprint": _fingerprint(part),
+        }
         for part in scene.parts
     ]
     return {"scenetransporter_parts": [{"fingerprint": scene.fingerprint, "parts": parts, "views": views}]}
+
+
+@contextmanager
+def picking(scene: "Scene", parts: str, chosen_for: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """The selected parts' names, and the picker, which is also shown if the selection or the edit is refused."""
+    from ..st_core.selection import split_names
+
+    shown = picker(scene)
+    with shown_on_failure(shown):
+        check_picks(scene, parts, chosen_for)
+        yield [part.name for part in scene.select(*split_names(parts))], shown

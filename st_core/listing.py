@@ -19,10 +19,11 @@ def parts_table(scene: Scene) -> str:
     return _aligned(rows)
 
 
-def tidying_report(scene: Scene) -> list[str]:
-    """What tidying did, and why it left something alone."""
+def tidying_report(scene: Scene, remedy: str) -> list[str]:
+    """What tidying did, why it left something alone, and what still looks torn."""
     done = scene.settings["tidying"]
-    return [*done["notes"], *(f"Merged, as one torn object: {join_names(names)}." for names in done["merged"])]
+    merged = [f"Merged, as one torn object: {join_names(names)}." for names in done["merged"]]
+    return [*done["notes"], *merged, *([] if done["merge_torn"] else tears_report(scene, remedy))]
 
 
 def tears_report(scene: Scene, remedy: str) -> list[str]:

@@ -21,13 +21,17 @@ def join_names(names: Iterable[str]) -> str:
 
 
 def selected(scene: Scene, text: str) -> list[Part]:
-    return scene.select(*split_names(text))
+    """Empty only if the text is, so that a kind with no parts never passes for no selection."""
+    keys = split_names(text)
+    if not (parts := scene.select(*keys)) and keys:
+        raise SceneError(f"The scene has no part of {' or '.join(keys)}.")
+    return parts
 
 
 def apply_edit(scene: Scene, action: str, parts: str, new_names: str = "") -> Scene:
-    keys = [part.name for part in selected(scene, parts)]
     if Editing(action).action == "drop":
-        return scene.drop(*keys)
+        return scene.drop(*split_names(parts))
+    keys = [part.name for part in selected(scene, parts)]
     if action == "keep":
         return scene.keep(*keys)
     if action == "merge":

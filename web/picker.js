@@ -6,6 +6,7 @@ import { addPanel, onOutput } from "./panels.js";
 
 const HIGHLIGHT = [255, 30, 20];
 const STRIPE = 6;
+const KIND = "kind:";
 
 // The same syntax as st_core/selection.py.
 function splitNames(text) {
@@ -42,10 +43,12 @@ class Picker {
   build() {
     this.canvas = element("canvas", { onclick: (event) => this.toggle(this.partUnder(event)) });
     this.viewButtons = this.views.map(({ title }, index) => element("button", { onclick: () => this.turnTo(index) }, title));
-    this.partButtons = this.scene.parts.map(({ name, colour, faces }, index) => {
+    this.partButtons = this.scene.parts.map(({ name, kind, colour, faces }, index) => {
       const swatch = element("span", { className: "swatch", style: `background: rgb(${colour.map(Number)})` });
-      return element("button", { title: `${index}: ${name}, ${faces} faces`, onclick: () => this.toggle(index) }, swatch, name);
+      return element("button", { title: `${index}: ${name}, ${kind}, ${faces} faces`, onclick: () => this.toggle(index) }, swatch, name);
     });
+    const kinds = [...new Set(this.scene.parts.map(({ kind }) => kind))].map((kind) => element("option", {}, KIND + kind));
+    const byKind = element("select", { style: "min-width: 0; font: inherit; color: inherit; background: var(--comfy-input-bg)", title: "Adds every part of a kind", onchange: () => this.addKind(byKind) }, element("option", {}, "Add a kind"), ...kinds);
     this.warning = element(
       "div",
       { className: "row warning" },
@@ -53,7 +56,7 @@ class Picker {
       element("button", { onclick: () => this.save(this.named) }, "Use anyway"),
     );
     this.panel.replaceChildren(
-      element("div", { className: "row" }, ...this.viewButtons, element("span", { className: "grow" }), element("button", { onclick: () => this.save([]) }, "Clear")),
+      element("div", { className: "row" }, ...this.viewButtons, element("span", { className: "grow" }), byKind, element("button", { onclick: () => this.save([]) }, "Clear")),
       this.warning,
       element(
         "div",
@@ -74,7 +77,7 @@ class Picker {
 
   get isStale() {
     const { marks, scene } = this;
-    const isUntouched = (name) => scene.parts.some((part) => part.name === name && marks.includes(part.fingerprint));
+    const isUntouched = (name) => name.startsWith(KIND) || scene.parts.some((part) => part.name === name && marks.includes(part.fingerprint));
     return marks.length > 0 && !marks.includes(scene.fingerprint) && !this.keys.every(isUntouched);
   }
 
@@ -84,9 +87,22 @@ class Picker {
 
   /** Indices of the parts that the widget names, in the order that they were picked. */
   get named() {
-    const names = this.scene.parts.map(({ name }) => name);
-    const indices = this.keys.map((key) => (names.includes(key) ? names.indexOf(key) : Number(key)));
-    return new Set(indices.filter((index) => index in names));
+    return new Set(this.keys.flatMap((key) => this.meantBy(key)));
+  }
+
+  meantBy(key) {
+    const { parts } = this.scene;
+    const where = (isMeant) => [...parts.keys()].filter((index) => isMeant(parts[index]));
+    const named = where(({ name }) => name === key);
+    if (named.length) return named;
+    if (key.startsWith(KIND)) return where(({ kind }) => kind === key.slice(KIND.length).trim());
+    return Number(key) in parts ? [Number(key)] : [];
+  }
+
+  /** As names, so that single parts can be clicked off again. */
+  addKind(menu) {
+    this.save(new Set([...this.selection, ...this.meantBy(menu.value)]));
+    menu.selectedIndex = 0;
   }
 
   ownerOf(pixel) {

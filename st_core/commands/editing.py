@@ -66,7 +66,7 @@ def _edit(file: Path, out: Path, args: Namespace, finishing: Finishing, key: str
     if finishing.placing:
         size_of = edits.name(args.size_of) if args.size_of else None
         scene = scene.placed(**finishing.placing.values(), size_of=size_of)
-    notes = [*tidying_report(scene), *tears_report(scene, "--merge-torn merges it.")] if edits.tidying else []
+    notes = tidying_report(scene, "--merge-torn merges it.") if edits.tidying else []
     return "\n  ".join([f"{export_scene(scene, [out], finishing.formats, key)}: {scene.summary()}", *notes])
 
 

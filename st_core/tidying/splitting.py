@@ -113,6 +113,8 @@ def by_masks(part: Part, parts: Sequence[Part], camera: Camera, masks: Sequence[
 
 
 def _on_window(mask: Floats, camera: Camera, window: Window) -> Flags:
+    if not mask.any():  # of any size, as Load Image gives where nothing was painted
+        return np.zeros((window.rows, window.columns), bool)
     if mask.ndim != 2 or abs(mask.shape[1] * camera.height / (mask.shape[0] * camera.width) - 1) > 0.02:
         raise SceneError(
             f"A mask must have the shape of the original picture, {camera.width} x {camera.height}, "
