@@ -17,13 +17,13 @@ SAMPLES_A_FACE, MOST_SAMPLES = 40, 150_000
 class Nearest:
     """Exact among the faces that a tree of sample points offers."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, samples_a_face: int = SAMPLES_A_FACE) -> None:
         self.triangles = shape.vertices.take(shape.faces, axis=0)
         normals = face_normals(shape.vertices, shape.faces).T
         self.normals, self.reach = unit(normals), float(np.ptp(shape.bounds, axis=0).max())
         edges = self.triangles - np.roll(self.triangles, 1, axis=1)
         lengths, areas = np.sqrt(np.einsum("fkx,fkx->fk", edges, edges).max(axis=1)), np.linalg.norm(normals, axis=1)
-        extra = min(SAMPLES_A_FACE * len(areas), MOST_SAMPLES) / 2
+        extra = min(samples_a_face * len(areas), MOST_SAMPLES) / 2
         # By length too, or a long thin face would be hidden by its neighbours' samples.
         counts = extra * (areas / max(areas.sum(), 1e-300) + lengths / max(lengths.sum(), 1e-300))
         self.owners, nth = ragged_range(1 + counts.astype(int))
@@ -39,8 +39,17 @@ class Nearest:
         faces, weights = map(np.concatenate, zip(*found, strict=True))
         return faces, weights
 
+    def distances(self, points: Floats, enough: float) -> Floats:
+        """[P], never too small. The search for a point ends once it is known to be within `enough`."""
+        distances = self.tree.query(points, eps=ROUGHLY)[0]
+        for count in (1, CANDIDATES, 8 * CANDIDATES):
+            if len(far := np.flatnonzero(distances > enough)):
+                faces, weights = self._best_of(min(count, self.tree.n), points[far], np.zeros((len(far), 3)))
+                distances[far] = np.linalg.norm(blend(self.triangles[faces], weights) - points[far], axis=1)
+        return np.asarray(distances)
+
     def _find(self, points: Floats, normals: Floats) -> tuple[Ints, Floats]:
-        faces = self.owners[self.tree.query(points, eps=ROUGHLY, workers=-1)[1]]
+        faces = self.owners[self.tree.query(points, eps=ROUGHLY, workers=_workers(points))[1]]
         weights = barycentric(self.triangles.take(faces, axis=0), points)
         unsure = np.flatnonzero((weights.min(axis=1) < 0) | (self._agreement(faces, normals) < 0.7))
         for count in (CANDIDATES, 8 * CANDIDATES):
@@ -59,13 +68,18 @@ class Nearest:
         return np.asarray(np.einsum("px,px->p", self.normals.take(faces, axis=0), normals))
 
     def _best_of(self, count: int, points: Floats, normals: Floats) -> tuple[Ints, Floats]:
-        faces = self.owners[self.tree.query(points, count, workers=-1)[1]].ravel()
+        faces = self.owners[self.tree.query(points, count, workers=_workers(points))[1]].ravel()
         points, triangles = points.repeat(count, axis=0), self.triangles.take(faces, axis=0)
         weights = _closest(triangles, points)
         distances = np.linalg.norm(blend(triangles, weights) - points, axis=1)
         distances += self.reach * (self._agreement(faces, normals.repeat(count, axis=0)) < AWAY)
         best = distances.reshape(-1, count).argmin(axis=1) + np.arange(0, len(faces), count)
         return faces[best], weights[best]
+
+
+def _workers(points: Floats) -> int:
+    """Starting threads takes longer than a small query does."""
+    return -1 if len(points) > 4000 else 1
 
 
 def _closest(triangles: Floats, points: Floats) -> Floats:

@@ -1,65 +1,190 @@
-"""Decimating parts to a face budget, with every part still closed."""
+"""Bringing parts under a face budget, with each still whole and close to what it was."""
 
-import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
-import fast_simplification
-import manifold3d
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..errors import SceneError
 from ..settings import Simplifying
-from .arrays import Ints
-from .crumbs import sweep_crumbs
+from .arrays import Floats, Ints, face_normals
+from .collapse import Collapsible
+from .deviation import Surface
+from .drafts import draft
 from .meshes import outward, welded, with_distinct_vertices
-from .part import Dropped, Part
+from .part import Dropped, Part, bounds_of
 from .separation import separate
 from .shape import Shape
-from .solids import solid_arrays, solid_from, to_solid
 from .transfer import after_decimating
 
-_ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globals
-# Shares grow more slowly than parts do, since large parts are mostly flat.
-SHARE_EXPONENT = 0.6
-MOST_VOLUME_CHANGE = 0.25
-ATTEMPTS = 8
-# Decimation pinches scraps off thin walls. They are told by a stricter share than crumbs, lest a leg count as one.
-SCRAP = 0.002
+# Distances from a part's draft, as shares of its size: good enough; more than weights will mend; and refused.
+AIM, FAR, LIMIT = 0.017, 0.028, 0.05
+ATTEMPTS = 5
+SPENT = 0.97  # of the budget
+# Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
+DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
+SHARE_EXPONENT = 0.6  # a draft's share grows more slowly than its part does, since large parts are mostly flat
+# Errors count in proportion to a part's size, but for more in one that is thin, or a large share of the scene.
+THICKNESSES, SHARE_OF_SCENE, MOST_FAVOUR = 25, 1 / 3, 3
+
+
+class _Outcome(NamedTuple):
+    parts: list[Part]
+    dropped: list[Dropped]
+    target: int  # the faces before separating, which adds some
+
+
+class _Fault(NamedTuple):
+    name: str
+    share: float  # the largest distance, over the part's size
+    points: Floats  # [P, 3] in the scene: where it is too far
+    distances: Floats  # [P]
 
 
 def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -> tuple[list[Part], list[Dropped]]:
     """Decimation moves surfaces, so parts that were separated, around a `ground`, are separated again."""
-    counts = np.array([len(part.shape.faces) for part in parts])
-    if counts.sum() <= settings.faces:
+    if sum(len(part.shape.faces) for part in parts) <= settings.faces:
         return list(parts), []
-    # Each is done once for all the parts that share a shape.
-    bare, decimated = cache(lambda shape: replace(shape, paint=None) if shape.paint else shape), cache(_decimated)
     originals = {part.name: outward(part) for part in parts}
-    light = [part.changed(shape=bare(part.shape)) for part in originals.values()]
-    even_minimum = settings.min_faces + settings.min_faces % 2  # a closed mesh has an even number of faces
-    floors = np.minimum(counts, even_minimum)
-    budget, needed = settings.faces - (settings.faces // 20) * (ground is not None), floors.sum()
-    for attempt in range(ATTEMPTS if needed <= settings.faces else 0):
-        targets = _share_out(budget, counts, floors).tolist()
-        light = [part.changed(shape=decimated(part.shape, target)) for part, target in zip(light, targets, strict=True)]
-        result, dropped = (light, []) if ground is None else separate(light, ground)
-        if (needed := sum(len(part.shape.faces) for part in result)) <= settings.faces:
-            by_name = {part.name: part for part in result}
-            reshaped = {
-                p.name: old
-                for p in result
-                if p.shape.faces is not (old := originals[p.name]).shape.faces and p.is_closed
-            }
-            dropped += sweep_crumbs(by_name, reshaped, SCRAP)
-            return _repainted(list(by_name.values()), originals), dropped
-        # Cuts add faces, and some shapes stop short of their target.
-        budget = int(budget * (0.99 * settings.faces / needed) ** (1.7**attempt))
-    raise SceneError(
-        f"{len(parts)} closed parts of at least {settings.min_faces} faces need {needed:,} faces, "
-        f"but the budget is {settings.faces:,}. Raise faces, or lower min_faces."
-    )
+    job = _Job(list(originals.values()), settings)
+    share, name, outcome = min(job.attempts(ground), key=lambda attempt: attempt[0])
+    if share > LIMIT:
+        raise SceneError(
+            f"With {settings.faces:,} faces, {name!r} would stray from its shape by {share:.0%} of its size, "
+            f"and {LIMIT:.0%} is the most. Raise faces, or lower min_faces."
+        )
+    return _repainted(outcome.parts, originals), outcome.dropped
+
+
+def decimate(part: Part, target: int) -> Part:
+    """As close to `target` faces as its topology allows, however far that strays. Paint is not carried."""
+    if len(part.faces) <= target:
+        return part
+    job = _Job([part], Simplifying(target, 4), draft_factor=3)
+    return job.parts_of(job.start.reduced(target))[0]
+
+
+class _Job:
+    """A shape that several parts share is decimated once, and counts for each."""
+
+    def __init__(self, parts: Sequence[Part], settings: Simplifying, draft_factor: float | None = None) -> None:
+        self.parts, self.settings = parts, settings
+        users = Counter(part.shape for part in parts)
+        bare = [welded(replace(shape, paint=None) if shape.paint else shape) for shape in users]
+        counts, copies = np.array([len(shape.faces) for shape in bare]), np.array(list(users.values()))
+        floors = np.minimum(counts, settings.min_faces)
+        if (needed := int((floors + floors % 2 * (floors < counts)) @ copies)) > settings.faces + (len(parts) == 1):
+            raise self._too_few(needed)
+        factor = draft_factor or np.clip(DRAFT_FACES / settings.faces, *DRAFT_FACTORS)
+        targets = np.maximum(_shares(factor * settings.faces, counts, copies), 2 * floors + 100)
+        self.drafts = dict(zip(users, map(draft, bare, targets.tolist()), strict=True))
+
+        scene_size = np.ptp(bounds_of(parts), axis=0).max()
+        shares = {part.shape: part.size.max() / scene_size for part in parts}
+        self.units = [_unit(surface, shares[shape]) for shape, surface in self.drafts.items()]
+        drafts = [surface.shape for surface in self.drafts.values()]
+        scaled = [Shape((d.vertices - d.bounds[0]) / unit, d.faces) for d, unit in zip(drafts, self.units, strict=True)]
+        self.start = Collapsible.of(scaled, copies.tolist(), floors.tolist())
+
+    def attempts(self, ground: str | None) -> Iterator[tuple[float, str, _Outcome]]:
+        """Each with its worst part's distance and name. Where one strays, errors count for more in the next."""
+        mesh, target = self.start.reduced(3 * self.settings.faces), self.settings.faces
+        posed = {part.name: self.drafts[part.shape] for part in self.parts}
+        for _ in range(ATTEMPTS):
+            outcome = self._within_budget(mesh, target, ground)
+            faults = [fault for part in outcome.parts if (fault := self._fault(part, posed[part.name]))]
+            yield *max(((fault.share, fault.name) for fault in faults), default=(0.0, "")), outcome
+            if not faults:
+                return
+            mesh, target = self._emphasised(mesh, faults), outcome.target
+
+    def parts_of(self, mesh: Collapsible) -> list[Part]:
+        shapes = self._shapes_of(mesh)
+        for old, new in shapes.items():
+            is_whole = len(new.faces) == len(old.faces)
+            shapes[old] = replace(old, paint=None) if is_whole else with_distinct_vertices(Part.of("new", new)).shape
+        return [part.changed(shape=shapes[part.shape]) for part in self.parts]
+
+    def _shapes_of(self, mesh: Collapsible) -> dict[Shape, Shape]:
+        """What each original has become, in its coordinates."""
+        each = zip(self.drafts.items(), self.units, mesh.meshes(), strict=True)
+        return {
+            old: Shape(vertices * unit + drafted.shape.bounds[0], faces, faceted=old.faceted)
+            for (old, drafted), unit, (vertices, faces) in each
+        }
+
+    def _within_budget(self, mesh: Collapsible, target: int, ground: str | None) -> _Outcome:
+        """Cuts add faces, so the target is sought that leaves room for them and no more."""
+        budget, best, most = self.settings.faces, None, 0
+        mesh = mesh.reduced(budget)
+        for attempt in range(8):
+            reduced = mesh.reduced(target)
+            parts = self.parts_of(reduced)
+            parts, dropped = (parts, []) if ground is None else separate(parts, ground)
+            count, is_stuck = sum(len(part.shape.faces) for part in parts), reduced.face_count > target
+            if most < count <= budget:
+                best, most = _Outcome(parts, dropped, target), count
+            if is_stuck or most >= SPENT * budget or (best and (attempt >= 2 or target == budget)):
+                break
+            # Cuts shrink less than the rest does, so each further step down is longer.
+            step = (0.99 * budget - count) * (1 if best else 1.6**attempt)
+            target = min(budget, reduced.face_count + int(step))
+        if best is None:
+            raise self._too_few(count)
+        return best
+
+    def _too_few(self, needed: int) -> SceneError:
+        return SceneError(
+            f"{len(self.parts)} whole parts of at least {self.settings.min_faces} faces need {needed:,} faces, "
+            f"but the budget is {self.settings.faces:,}. Raise faces, or lower min_faces."
+        )
+
+    def _fault(self, part: Part, drafted: Surface) -> _Fault | None:
+        pose = next(old.pose for old in self.parts if old.name == part.name)
+        if part.pose is not pose:  # it was cut, and is now in the scene's coordinates
+            drafted = Surface(drafted.shape.transformed(pose))
+        points, distances = drafted.strays(Surface(part.shape), AIM)
+        if not len(points):
+            return None
+        in_scene, scale = points @ part.pose[:3, :3].T + part.pose[:3, 3], np.linalg.norm(part.pose[:3, :3], 2)
+        return _Fault(part.name, float(distances.max() / drafted.size), in_scene, distances * scale)
+
+    def _emphasised(self, mesh: Collapsible, faults: Sequence[_Fault]) -> Collapsible:
+        """Errors count for more in a part that strays, and most where it does, also in neighbours that may cut it."""
+        points, reaches = np.vstack([f.points for f in faults]), 2 * np.concatenate([f.distances for f in faults])
+        factors, pinned = np.ones(len(mesh.owners)), np.zeros(len(mesh.owners), bool)
+        by_name, meshes = {fault.name: fault for fault in faults}, self._shapes_of(mesh)
+        places = {shape: index for index, shape in enumerate(meshes)}
+        for part in self.parts:
+            own = np.flatnonzero(mesh.owners == places[part.shape])
+            surface = Surface(meshes[part.shape].transformed(part.pose))
+            if fault := by_name.get(part.name):
+                factors[own] = np.maximum(factors[own], min(fault.share / AIM, 2))
+                far = fault.points[fault.distances > FAR * fault.distances.max() / fault.share]
+                pinned[own[KDTree(surface.shape.vertices).query(far)[1]]] = True
+            low, high = surface.shape.bounds
+            near = np.flatnonzero(np.maximum(low - points, points - high).max(axis=1) < reaches)
+            if len(near) and len(near := near[surface.nearest.distances(points[near], 0) < reaches[near]]):
+                factors[own[surface.shape.faces[surface.nearest(points[near])[0]]]] = 4
+        return mesh.weighted(factors, pinned)
+
+
+def _unit(surface: Surface, share_of_scene: float) -> float:
+    """The length that a shape's errors are measured against."""
+    shape, wanted = surface.shape, surface.size * min(1, SHARE_OF_SCENE / share_of_scene)
+    if shape.is_closed:
+        doubled_area = np.linalg.norm(face_normals(shape.vertices, shape.faces), axis=0).sum()
+        wanted = min(wanted, THICKNESSES * 4 * abs(shape.volume) / doubled_area)
+    return float(max(wanted, surface.size / MOST_FAVOUR))
+
+
+def _shares(budget: float, counts: Ints, copies: Ints) -> Ints:
+    weights = counts**SHARE_EXPONENT
+    return np.asarray(budget * weights / (weights @ copies), int)
 
 
 def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
@@ -72,64 +197,3 @@ def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
         else:
             result.append(part.changed(shape=carried(old.shape if part.pose is old.pose else old.posed, part.shape)))
     return result
-
-
-def _decimated(shape: Shape, target: int) -> Shape:
-    return decimate(Part.of("shape", shape), target).shape
-
-
-def _share_out(budget: int, counts: Ints, floors: Ints) -> Ints:
-    def shares(scale: float) -> Ints:
-        return (scale * counts**SHARE_EXPONENT // 2 * 2).clip(floors, counts).astype(int)
-
-    low, high = 0.0, float(counts.max())
-    for _ in range(50):
-        middle = (low + high) / 2
-        low, high = (middle, high) if shares(middle).sum() <= budget else (low, middle)
-    return shares(low)
-
-
-def decimate(part: Part, target: int) -> Part:
-    """As close to `target` faces as it gets while it stays a closed solid of about its volume. Paint is not carried."""
-    if len(part.faces) <= target:
-        return part
-    part = part.with_shape(part.posed if part.is_closed else welded(part.posed))
-    scale = 10 / part.size.max()  # the library's error thresholds are absolute, so every part goes in at one size
-    with _ONE_AT_A_TIME:
-        vertices, faces = fast_simplification.simplify(
-            (part.vertices - part.pivot) * scale, part.faces.copy(), target_count=target
-        )
-    decimated = part.reshaped(vertices / scale + part.pivot, faces)
-    if not part.is_closed:
-        return decimated if len(faces) else part
-    mended = _mended(decimated)
-    return mended if _stands_for(mended, part) else _decimate_as_solid(part, target)
-
-
-def _stands_for(decimated: Part, original: Part) -> bool:
-    return (
-        decimated.is_closed
-        and abs(decimated.shape.volume - original.shape.volume) < MOST_VOLUME_CHANGE * original.volume
-    )
-
-
-def _mended(part: Part) -> Part:
-    """Edge collapse pinches thin walls together, and in a plane can put two vertices on one spot."""
-    if not part.is_closed:
-        try:
-            part = part.reshaped(*solid_arrays(solid_from(part.posed)))  # which splits pinched edges
-        except manifold3d.ManifoldError:
-            return part
-    return with_distinct_vertices(part) if len(part.faces) else part
-
-
-def _decimate_as_solid(part: Part, target: int) -> Part:
-    """Many times slower, but it cannot tear a surface."""
-    best, solid = part, to_solid(part)
-    for tolerance in part.size.max() * np.geomspace(2e-4, 0.1, 20):
-        solid = solid.simplify(tolerance)
-        candidate = part.reshaped(*solid_arrays(solid))
-        if len(best.faces) <= target or not _stands_for(candidate, part):
-            break
-        best = candidate
-    return with_distinct_vertices(best)

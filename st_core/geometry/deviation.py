@@ -1,0 +1,43 @@
+"""How far two surfaces stray from each other."""
+
+from functools import cached_property
+
+import numpy as np
+
+from .arrays import Floats
+from .nearest import Nearest
+from .shape import Shape
+from .shells import label_shells
+
+# Where a face is sampled besides its corners: the middles of its edges, and its centre.
+BETWEEN = np.vstack([(1 - np.eye(3)) / 2, [1 / 3] * 3])
+MOST_POINTS = 2500  # of each kind
+
+
+class Surface:
+    """A shape as points to measure from, and as faces to measure to."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.size = shape, float(np.ptp(shape.bounds, axis=0).max())
+
+    @cached_property
+    def points(self) -> Floats:
+        """[P, 3]. What sticks out has vertices, and what spans a gap has large faces."""
+        vertices, faces = self.shape.vertices, self.shape.faces
+        triangles = vertices[faces[:: 1 + len(faces) * len(BETWEEN) // MOST_POINTS]]
+        return np.vstack([vertices[:: 1 + len(vertices) // MOST_POINTS], (BETWEEN @ triangles).reshape(-1, 3)])
+
+    @cached_property
+    def nearest(self) -> Nearest:
+        return Nearest(self.shape, samples_a_face=6)
+
+    @cached_property
+    def shell_count(self) -> int:
+        return len(np.unique(label_shells(self.shape.faces, len(self.shape.vertices)).take(self.shape.faces[:, 0])))
+
+    def strays(self, other: "Surface", share: float) -> tuple[Floats, Floats]:
+        """The points [P, 3] of either that are over that share of this one's size from the other, and how far [P]."""
+        allowed = share * self.size
+        there, back = other.nearest.distances(self.points, allowed), self.nearest.distances(other.points, allowed)
+        distances = np.concatenate([there, back])
+        return np.vstack([self.points, other.points])[distances > allowed], distances[distances > allowed]
