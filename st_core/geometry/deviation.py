@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Floats
+from .arrays import Floats, Ints
 from .nearest import Nearest
 from .shape import Shape
 from .shells import label_shells
@@ -32,8 +32,17 @@ class Surface:
         return Nearest(self.shape, samples_a_face=6)
 
     @cached_property
+    def shells(self) -> Ints:
+        return label_shells(self.shape.faces, len(self.shape.vertices))
+
+    @property
     def shell_count(self) -> int:
-        return len(np.unique(label_shells(self.shape.faces, len(self.shape.vertices)).take(self.shape.faces[:, 0])))
+        return int(self.shells.max()) + 1
+
+    def loose_points(self) -> Floats:
+        """[S - 1, 3]: a vertex of each shell but the one that has the most."""
+        _, firsts, counts = np.unique(self.shells, return_index=True, return_counts=True)
+        return self.shape.vertices[np.delete(firsts, counts.argmax())]
 
     def strays(self, other: "Surface", share: float) -> tuple[Floats, Floats]:
         """The points [P, 3] of either that are over that share of this one's size from the other, and how far [P]."""

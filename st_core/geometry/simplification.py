@@ -1,7 +1,7 @@
 """Bringing parts under a face budget, with each still whole and close to what it was."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -21,9 +21,11 @@ from .separation import separate
 from .shape import Shape
 from .transfer import after_decimating
 
-# Distances from a part's draft, as shares of its size: good enough; more than weights will mend; and refused.
-AIM, FAR, LIMIT = 0.017, 0.028, 0.05
-ATTEMPTS = 5
+# Distances from a part's draft, as shares of its size: what is aimed at; what will do after a second attempt;
+# what weights alone will not mend; and what is refused.
+AIM, PROMISE, FAR, LIMIT = 0.016, 0.018, 0.024, 0.05
+ATTEMPTS, PATIENCE = 8, 2
+WORST_POINTS = 200
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
 DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
@@ -35,7 +37,9 @@ THICKNESSES, SHARE_OF_SCENE, MOST_FAVOUR = 25, 1 / 3, 3
 class _Outcome(NamedTuple):
     parts: list[Part]
     dropped: list[Dropped]
-    target: int  # the faces before separating, which adds some
+    uncut: list[Part]  # before separating
+    target: int  # their faces
+    distance: float = 0  # the largest, as a share of its part's size
 
 
 class _Fault(NamedTuple):
@@ -51,12 +55,15 @@ def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -
         return list(parts), []
     originals = {part.name: outward(part) for part in parts}
     job = _Job(list(originals.values()), settings)
-    share, name, outcome = min(job.attempts(ground), key=lambda attempt: attempt[0])
-    if share > LIMIT:
-        raise SceneError(
-            f"With {settings.faces:,} faces, {name!r} would stray from its shape by {share:.0%} of its size, "
-            f"and {LIMIT:.0%} is the most. Raise faces, or lower min_faces."
-        )
+    outcome = job.best_outcome(ground)
+    # Cuts can also take a wafer that lay along a neighbour. That is no loss, so the limit holds for the parts uncut.
+    if outcome.distance > LIMIT and (faults := job.faults(outcome.uncut)):
+        name, share, *_ = max(faults, key=lambda fault: fault.share)
+        if share > LIMIT:
+            raise SceneError(
+                f"With {settings.faces:,} faces, {name!r} would stray from its shape by {share:.1%} of its size, "
+                f"and {LIMIT:.0%} is the most. Raise faces, or lower min_faces."
+            )
     return _repainted(outcome.parts, originals), outcome.dropped
 
 
@@ -90,17 +97,23 @@ class _Job:
         scaled = [Shape((d.vertices - d.bounds[0]) / unit, d.faces) for d, unit in zip(drafts, self.units, strict=True)]
         self.start = Collapsible.of(scaled, copies.tolist(), floors.tolist())
 
-    def attempts(self, ground: str | None) -> Iterator[tuple[float, str, _Outcome]]:
-        """Each with its worst part's distance and name. Where one strays, errors count for more in the next."""
+    def best_outcome(self, ground: str | None) -> _Outcome:
+        """Where one attempt strays, errors count for more in the next, for as long as that helps."""
         mesh, target = self.start.reduced(3 * self.settings.faces), self.settings.faces
-        posed = {part.name: self.drafts[part.shape] for part in self.parts}
-        for _ in range(ATTEMPTS):
+        outcomes: list[_Outcome] = []
+        while True:
             outcome = self._within_budget(mesh, target, ground)
-            faults = [fault for part in outcome.parts if (fault := self._fault(part, posed[part.name]))]
-            yield *max(((fault.share, fault.name) for fault in faults), default=(0.0, "")), outcome
-            if not faults:
-                return
+            faults = self.faults(outcome.parts)
+            outcomes.append(outcome._replace(distance=max((fault.share for fault in faults), default=0)))
+            best = int(np.argmin([each.distance for each in outcomes]))
+            is_enough = outcomes[best].distance < PROMISE and len(outcomes) > 1
+            if not faults or is_enough or len(outcomes) >= min(ATTEMPTS, best + 1 + PATIENCE):
+                return outcomes[best]
             mesh, target = self._emphasised(mesh, faults), outcome.target
+
+    def faults(self, parts: Sequence[Part]) -> list[_Fault]:
+        originals = {part.name: part for part in self.parts}
+        return [fault for part in parts if (fault := self._fault(part, originals[part.name]))]
 
     def parts_of(self, mesh: Collapsible) -> list[Part]:
         shapes = self._shapes_of(mesh)
@@ -123,11 +136,11 @@ class _Job:
         mesh = mesh.reduced(budget)
         for attempt in range(8):
             reduced = mesh.reduced(target)
-            parts = self.parts_of(reduced)
-            parts, dropped = (parts, []) if ground is None else separate(parts, ground)
+            uncut = self.parts_of(reduced)
+            parts, dropped = (uncut, []) if ground is None else separate(uncut, ground)
             count, is_stuck = sum(len(part.shape.faces) for part in parts), reduced.face_count > target
             if most < count <= budget:
-                best, most = _Outcome(parts, dropped, target), count
+                best, most = _Outcome(parts, dropped, uncut, target), count
             if is_stuck or most >= SPENT * budget or (best and (attempt >= 2 or target == budget)):
                 break
             # Cuts shrink less than the rest does, so each further step down is longer.
@@ -143,13 +156,19 @@ class _Job:
             f"but the budget is {self.settings.faces:,}. Raise faces, or lower min_faces."
         )
 
-    def _fault(self, part: Part, drafted: Surface) -> _Fault | None:
-        pose = next(old.pose for old in self.parts if old.name == part.name)
-        if part.pose is not pose:  # it was cut, and is now in the scene's coordinates
-            drafted = Surface(drafted.shape.transformed(pose))
-        points, distances = drafted.strays(Surface(part.shape), AIM)
+    def _fault(self, part: Part, old: Part) -> _Fault | None:
+        drafted = self.drafts[old.shape]
+        if part.pose is not old.pose:  # it was cut, and is now in the scene's coordinates
+            drafted = Surface(drafted.shape.transformed(old.pose))
+        surface = Surface(part.shape)
+        points, distances = drafted.strays(surface, AIM)
+        if surface.shell_count > drafted.shell_count:  # a neighbour has come to cut through it
+            points = np.vstack([points, loose := surface.loose_points()])
+            distances = np.concatenate([distances, np.full(len(loose), 0.99 * LIMIT * drafted.size)])
         if not len(points):
             return None
+        worst = np.argsort(-distances)[:WORST_POINTS]
+        points, distances = points[worst], distances[worst]
         in_scene, scale = points @ part.pose[:3, :3].T + part.pose[:3, 3], np.linalg.norm(part.pose[:3, :3], 2)
         return _Fault(part.name, float(distances.max() / drafted.size), in_scene, distances * scale)
 
@@ -168,7 +187,7 @@ class _Job:
                 pinned[own[KDTree(surface.shape.vertices).query(far)[1]]] = True
             low, high = surface.shape.bounds
             near = np.flatnonzero(np.maximum(low - points, points - high).max(axis=1) < reaches)
-            if len(near) and len(near := near[surface.nearest.distances(points[near], 0) < reaches[near]]):
+            if len(near) and len(near := near[surface.nearest.distances(points[near], reaches.min()) < reaches[near]]):
                 factors[own[surface.shape.faces[surface.nearest(points[near])[0]]]] = 4
         return mesh.weighted(factors, pinned)
 
