@@ -25,7 +25,9 @@ class Change(NamedTuple):
 def farthest(source: st.Part, target: st.Part, count: int) -> float:
     """From vertices, and from random points on the faces. These are not the points that simplifying looks at."""
     rng = np.random.default_rng(0)
-    on_faces = trimesh.sample.sample_surface(trimesh.Trimesh(source.vertices, source.faces, process=False), count, seed=0)
+    on_faces = trimesh.sample.sample_surface(
+        trimesh.Trimesh(source.vertices, source.faces, process=False), count, seed=0
+    )
     points = np.vstack([on_faces[0], rng.permutation(source.vertices)[:count]])
     faces, weights = Nearest(target.posed)(points)
     return float(np.linalg.norm(blend(target.vertices[target.faces[faces]], weights) - points, axis=1).max())

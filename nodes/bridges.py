@@ -95,14 +95,14 @@ class ReplacePart(io.ComfyNode):
         return schema(
             "ReplacePart",
             "Replace Part",
-            "Puts changed or textured meshes back, each under its part's name and in its place.",
+            "Puts meshes in the place of parts, turned and sized to match. One mesh can replace several parts.",
             category="bridges",
             inputs=[
                 scene_input(),
                 io.MultiType.Input(
                     "mesh", [io.Mesh, TrimeshType, *FILE_TYPES], tooltip="One mesh or 3D file, or a list of them."
                 ),
-                io.String.Input("part", default="", tooltip="A name or an index; or Scene to Meshes' list of names."),
+                io.String.Input("part", default="", tooltip=f"{PARTS_HELP} Or a list, one for each mesh."),
                 *widgets(Replacing, "placement"),
             ],
             outputs=[scene_output()],
@@ -111,17 +111,21 @@ class ReplacePart(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: list["Scene"], mesh: list[Any], part: list[str], placement: list[str]) -> io.NodeOutput:
+        from ..st_core.selection import selected
         from .meshes import replacements
 
         meshes = [each for item in mesh for each in replacements(item)]
-        if len(scene) != 1 or len(meshes) != len(part):
+        if len(scene) != 1 or len(meshes) not in (1, len(part)):
             raise SceneError(
                 f"Replace Part takes one scene and a part for each mesh, but got {len(scene)} scenes, "
                 f"{len(meshes)} meshes and {len(part)} parts."
             )
         (result,) = scene
-        for key, replacement in zip(part, meshes, strict=True):
-            result = result.with_mesh(key.strip(), replacement, placement[0])
+        chosen = [[each.name for each in selected(result, text)] for text in part]
+        if len(meshes) == 1:
+            chosen = [[name for names in chosen for name in names]]
+        for names, replacement in zip(chosen, meshes, strict=True):
+            result = result.with_mesh(names, replacement, placement[0])
         return io.NodeOutput(result)
 
 

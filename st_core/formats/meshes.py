@@ -67,11 +67,9 @@ class ObjText:
         if uv is not None:
             corners, faces = split_at_seams(shape.faces, uv)
             lists["vt"] = " %.7g" * 2, from_bottom(at_corners(uv, corners)), faces
-        if shape.paint is not None and shape.paint.normals is not None:
-            corners, faces = split_at_seams(shape.faces, shape.paint.normals)
-            lists["vn"] = " %.4f" * 3, at_corners(shape.paint.normals, corners), faces
-        elif not shape.faceted:
-            lists["vn"] = " %.4f" * 3, shape.vertex_normals, shape.faces
+        if not shape.faceted or shape.has_authored_normals:
+            normals, _, faces = shape.split_normals()
+            lists["vn"] = " %.4f" * 3, normals, faces
         text = [_lines(f"{key}{template}\n", rows) for key, (template, rows, _) in lists.items()]
         indices = np.stack([faces + 1 + self._counts[key] for key, (*_, faces) in lists.items()], axis=-1)
         self._counts |= {key: self._counts[key] + len(rows) for key, (_, rows, _) in lists.items()}
@@ -87,13 +85,18 @@ def _lines(template: str, rows: Floats | Ints) -> str:
 
 
 def write_ply(parts: Sequence[Part], path: Path) -> None:
-    """With sRGB vertex colours. Vertices stay welded, so where colours meet at one, it has their mean."""
-    whole = bare_mesh(parts)[0]
-    vertices = np.empty(len(whole.vertices), [("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1", 4)])
-    vertices["position"], vertices["normal"] = whole.vertices, np.concatenate([p.posed.vertex_normals for p in parts])
-    vertices["colour"] = np.concatenate([_vertex_colours(part) for part in parts])
-    faces = np.empty(len(whole.faces), [("count", "u1"), ("corners", "<i4", 3)])
-    faces["count"], faces["corners"] = 3, whole.faces
+    """A vertex is repeated for each of its normals. Where colours meet at one it has their mean, in sRGB."""
+    blocks, triangles = [], []
+    for part in parts:
+        normals, owners, corners = part.posed.split_normals()
+        block = np.empty(len(owners), [("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1", 4)])
+        block["position"], block["normal"] = part.vertices.take(owners, axis=0), normals
+        block["colour"] = _vertex_colours(part).take(owners, axis=0)
+        triangles.append(corners + sum(map(len, blocks)))
+        blocks.append(block)
+    vertices = np.concatenate(blocks)
+    faces = np.empty(sum(map(len, triangles)), [("count", "u1"), ("corners", "<i4", 3)])
+    faces["count"], faces["corners"] = 3, np.concatenate(triangles)
     header = [
         *("ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"),
         *(f"property float {name}" for name in ("x", "y", "z", "nx", "ny", "nz")),

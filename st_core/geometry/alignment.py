@@ -116,7 +116,10 @@ class _Misfit:
         start = min([*cube, *(self.target.principal_axes @ cube @ self.new.principal_axes.T)], key=self)
         options = {"initial_simplex": 0.1 * np.eye(4, 3, -1), "xatol": 2e-3, "maxfev": 80}
         found = minimize(
-            lambda v: self(Rotation.from_rotvec(v).as_matrix() @ start), np.zeros(3), method="Nelder-Mead", options=options
+            lambda v: self(Rotation.from_rotvec(v).as_matrix() @ start),
+            np.zeros(3),
+            method="Nelder-Mead",
+            options=options,
         )
         refined = Rotation.from_rotvec(found.x).as_matrix() @ start
         return np.asarray(refined if BETTER * self(refined) < self(start) else start)

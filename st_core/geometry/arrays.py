@@ -34,6 +34,11 @@ def face_normals(vertices: Floats, faces: Ints) -> Floats:
     return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]])
 
 
+def dot(a: Floats, b: Floats) -> Floats:
+    """[N], of columns [3, N]."""
+    return np.asarray(a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
+
+
 def unit(vectors: Floats) -> Floats:
     """Vectors [..., 3] at length 1. One with no length points up."""
     lengths = np.sqrt(np.einsum("...x,...x->...", vectors, vectors))[..., None]

@@ -32,11 +32,13 @@ def with_patches(shape: Shape, chosen: Flags, old: Paint, nearest: Nearest) -> S
         triangles = shape.vertices[shape.faces[faces]]
         normals = unit(face_normals(shape.vertices, shape.faces[faces]).T)
         patches = _Patches(triangles, _density(material, old, nearest))
-        sources = nearest(blend(triangles[patches.owners], patches.weights), normals[patches.owners])
+        sources = nearest(
+            blend(triangles[patches.owners], patches.weights), normals[patches.owners], 0.3 * patches.texel
+        )
         frames = _tangent_frames(triangles, patches.uv)
         textures = {}
         for slot in dict.fromkeys([BASE, *material.textures]):
-            texels = _texels(slot, old, *sources, nearest, frames[patches.owners])
+            texels = _texels(slot, old, *sources, nearest, frames, patches.owners)
             strength = material.textures[slot].strength if slot in material.textures else 1.0
             # Without mipmaps, which would mix patches that have nothing to do with each other.
             textures[slot] = Texture(
@@ -85,7 +87,7 @@ class _Patches:
     def __init__(self, triangles: Floats, density: float) -> None:
         areas, each = _doubled_areas(triangles), np.arange(len(triangles))
         density = np.clip(density, *np.sqrt(2 * np.array([FEWEST_TEXELS, MOST_TEXELS]) / max(areas.sum(), 1e-30)))
-        edges = np.roll(triangles, -1, axis=1) - triangles
+        self.texel, edges = float(1 / density), np.roll(triangles, -1, axis=1) - triangles
         first = np.linalg.norm(edges, axis=2).argmax(axis=1)
         base, side = edges[each, first], -edges[each, first - 1]
         length = np.linalg.norm(base, axis=1).clip(min=1e-30)
@@ -116,8 +118,10 @@ class _Patches:
         return Bitmap.of(to_bytes(texels).take(self._shown, axis=0))
 
 
-def _texels(slot: str, old: Paint, faces: Ints, weights: Floats, nearest: Nearest, frames: Floats) -> Floats:
-    """[P, 4]: what a texture in that slot must hold at those old points, on new faces with those tangent frames."""
+def _texels(
+    slot: str, old: Paint, faces: Ints, weights: Floats, nearest: Nearest, frames: Floats, owners: Ints
+) -> Floats:
+    """[P, 4]: what a texture in that slot must hold at those old points, on new faces [P] with those tangent frames."""
     if slot == BASE:
         return to_srgb(old.base_colours(faces, weights))
     is_normal_map = slot.lower().endswith(NORMAL.lower())
@@ -127,7 +131,7 @@ def _texels(slot: str, old: Paint, faces: Ints, weights: Floats, nearest: Neares
             texels[own] = old.sample(texture, faces[own], weights[own])
             if is_normal_map:  # its x and y follow the UVs, which have turned
                 before = _tangent_frames(nearest.triangles[faces[own]], old.places(texture, faces[own]))
-                texels[own, :2] = 0.5 + np.einsum("pi,pix,pjx->pj", texels[own, :2] - 0.5, before, frames[own])
+                texels[own, :2] = 0.5 + np.einsum("pi,pix,pjx->pj", texels[own, :2] - 0.5, before, frames[owners[own]])
     return texels
 
 

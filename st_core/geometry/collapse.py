@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from . import quadrics
-from .arrays import Flags, Floats, Ints, face_normals, unit
-from .quadrics import dot, summed
+from .arrays import Flags, Floats, Ints, dot, face_normals, unit
+from .quadrics import summed
 from .shape import Shape
 from .shells import split_by_label
 

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import SceneError
-from .arrays import Floats, Ints, bottom_centre, frozen
+from .arrays import Floats, Ints, bottom_centre, box_of, frozen
 from .colours import Colour, part_colour
 from .labels import Labels
 from .paint import Paint
 from .shape import Shape
+from .turns import UNTURNED, carried, found_axes, is_levelling
 
 if TYPE_CHECKING:
     import trimesh
@@ -32,6 +33,7 @@ class Part:
     source_volume: int | None
     colour: Colour  # what it looks like where it has no material, and what stands for it in a list
     labels: Labels
+    turn: Floats | None  # [3, 3]: its `axes`, where a file or an edit has stated them
 
     def __init__(
         self,
@@ -42,7 +44,9 @@ class Part:
         colour: Colour = part_colour(0),
         paint: Paint | None = None,
     ) -> None:
-        self._fill(name, Shape(vertices, faces, paint), IDENTITY, source_volume, colour, Labels())
+        self._fill(
+            name, Shape(vertices, faces, paint), IDENTITY, source_volume=source_volume, colour=colour, labels=Labels()
+        )
 
     @classmethod
     def of(
@@ -53,19 +57,18 @@ class Part:
         source_volume: int | None = None,
         colour: Colour = part_colour(0),
         labels: Labels = Labels(),
+        turn: Floats | None = None,
     ) -> "Part":
         """A part that shares its shape."""
         part = cls.__new__(cls)
-        part._fill(name, shape, pose, source_volume, colour, labels)
+        part._fill(name, shape, pose, turn, source_volume=source_volume, colour=colour, labels=labels)
         return part
 
-    def _fill(
-        self, name: str, shape: Shape, pose: Floats, source_volume: int | None, colour: Colour, labels: Labels
-    ) -> None:
+    def _fill(self, name: str, shape: Shape, pose: Floats, turn: Floats | None = None, **others: Any) -> None:
         if not all(map(is_printable, name)) or not name.strip() or len(name) > LONGEST_NAME:
             raise SceneError(f"A part's name must be one line of 1 to {LONGEST_NAME} characters, not {name!r}.")
-        pose = frozen(pose, np.float64)
-        vars(self).update(name=name, shape=shape, pose=pose, source_volume=source_volume, colour=colour, labels=labels)
+        turn = None if turn is None else frozen(turn, np.float64)
+        vars(self).update(name=name, shape=shape, pose=frozen(pose, np.float64), turn=turn, **others)
 
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
@@ -80,13 +83,15 @@ class Part:
     def changed(self, **changes: Any) -> "Part":
         """With other values for some of its fields."""
         part = self.of(**{field.name: getattr(self, field.name) for field in fields(self)} | changes)
-        if "posed" in vars(self) and not changes.keys() & {"shape", "pose"}:
-            vars(part)["posed"] = self.posed
+        if not changes.keys() & {"shape", "pose"}:
+            kept = ("posed",) if "turn" in changes else ("posed", "axes", "own_bounds", "own")
+            vars(part).update({key: vars(self)[key] for key in kept if key in vars(self)})
         return part
 
     def with_shape(self, shape: Shape) -> "Part":
         """With another shape, which is in scene coordinates."""
-        return self.changed(shape=shape, pose=IDENTITY)
+        turn = self.turn if self.pose is IDENTITY or is_levelling(self.pose[:3, :3]) else self.axes
+        return self.changed(shape=shape, pose=IDENTITY, turn=turn)
 
     def reshaped(self, vertices: Floats, faces: Ints) -> "Part":
         """With other faces, in scene coordinates, and so without its paint."""
@@ -97,13 +102,16 @@ class Part:
         return self.with_shape(replace(self.posed, paint=paint))
 
     def transformed(self, matrix: Floats) -> "Part":
-        return self.changed(pose=matrix @ self.pose)
+        return self.changed(
+            pose=matrix @ self.pose, turn=None if self.turn is None else carried(self.turn, matrix[:3, :3])
+        )
 
     def moved(self, offset: Floats, scale: float = 1.0) -> "Part":
         return self.transformed(translation(offset) @ np.diag([scale, scale, scale, 1]))
 
     def at_origin(self) -> "Part":
-        return self.with_shape(self.posed).moved(-self.pivot)
+        """As its own files hold it: square to the axes, with its pivot at the origin."""
+        return self.changed(shape=self.own, pose=IDENTITY, turn=UNTURNED)
 
     @cached_property
     def posed(self) -> Shape:
@@ -156,15 +164,38 @@ class Part:
     def is_closed(self) -> bool:
         return self.shape.is_closed
 
+    @cached_property
+    def axes(self) -> Floats:
+        """[3, 3]: its own x, y and z as columns. Unless they are stated, they are found from its shape."""
+        if self.turn is not None:
+            return self.turn
+        linear = self.pose[:3, :3]
+        return found_axes(self.posed) if is_levelling(linear) else carried(found_axes(self.shape), linear)
+
+    @cached_property
+    def own_bounds(self) -> Floats:
+        """[2, 3]: as `bounds`, along its own axes."""
+        return self.bounds if self.axes is UNTURNED else box_of(self.vertices @ self.axes)
+
+    @property
+    def own_size(self) -> Floats:
+        """Its width, height and depth, however it is turned."""
+        return self.own_bounds[1] - self.own_bounds[0]
+
     @property
     def pivot(self) -> Floats:
-        """The centre of the bounding box's bottom."""
-        return bottom_centre(self.bounds)
+        """The centre of the bottom of its own box."""
+        return self.axes @ bottom_centre(self.own_bounds)
 
     @property
     def transform(self) -> Floats:
-        """[4, 4]: from the coordinates of the part's own files, whose origin is the pivot, to the scene's."""
-        return translation(self.pivot)
+        """[4, 4], rigid: from the coordinates of `own`, and so of the part's own files, to the scene's."""
+        return affine(self.axes, self.pivot)
+
+    @cached_property
+    def own(self) -> Shape:
+        """Its shape along its own axes, with the pivot at the origin."""
+        return self.posed.transformed(affine(self.axes.T, -bottom_centre(self.own_bounds)))
 
 
 @dataclass(frozen=True)
@@ -187,10 +218,14 @@ def is_printable(character: str) -> bool:
     return unicodedata.category(character) not in ("Cc", "Cs", "Zl", "Zp") and character not in "\ufffe\uffff"
 
 
-def translation(offset: Floats) -> Floats:
+def affine(linear: Floats, offset: Floats | float = 0) -> Floats:
     matrix = np.eye(4)
-    matrix[:3, 3] = offset
+    matrix[:3, :3], matrix[:3, 3] = linear, offset
     return matrix
+
+
+def translation(offset: Floats) -> Floats:
+    return affine(UNTURNED, offset)
 
 
 def bounds_of(parts: Sequence[Part]) -> Floats:

@@ -5,7 +5,7 @@ A quadric is a column of 11: the upper triangle of the planes' 4 x 4 matrix, row
 
 import numpy as np
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, dot
 
 ROWS, COLUMNS = np.triu_indices(4)
 # Along a plane or a ridge any place is as good as another. This pull, as a share of the planes', picks the nearest.
@@ -29,11 +29,6 @@ def of_points(points: Floats, weights: Floats) -> Floats:
 def summed(values: Floats, places: Ints, count: int) -> Floats:
     """[C, count]: each column of values [C, N] is added at all its places [N, K]."""
     return np.stack([np.bincount(places.ravel(), row.repeat(places.shape[1]), count) for row in values])
-
-
-def dot(a: Floats, b: Floats) -> Floats:
-    """Of columns [3, N]."""
-    return np.asarray(a[0] * b[0] + a[1] * b[1] + a[2] * b[2])
 
 
 def errors(quadrics: Floats, points: Floats) -> Floats:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..settings import Rendering
-from .arrays import Bytes, Flags, Floats, Ints, barycentric, face_normals
+from .arrays import Bytes, Flags, Floats, Ints, barycentric, blend, face_normals
 from .camera import Camera, view_axes
 from .colours import to_linear, to_srgb
 from .lettering import with_numbers
@@ -23,6 +23,7 @@ SUPERSAMPLED_UP_TO = 768
 # In the camera's axes, which are right, down and away.
 TO_LIGHT = np.array([-0.35, -0.75, -0.56])
 OUTLINE_SHADE = 0.45
+EVEN = 1 / 255  # shades that differ by less are not blended across their face
 # Glass is drawn as if it let this much through.
 GLASS = 0.7
 
@@ -73,8 +74,12 @@ class _Canvas:
         away = normals[2] if camera.orthographic else np.einsum("xf,fx->f", normals, self.view[self.faces[:, 0]])
         two_sided, self.see_through = np.hstack([_face_flags(part) for part in parts])
         self.drawn = np.flatnonzero((away < 0) | (two_sided & (away > 0)))
-        lit = -np.sign(away) * (TO_LIGHT @ normals) / np.linalg.norm(normals, axis=0).clip(min=1e-300)
-        self.shades = (0.64 + 0.4 * lit).clip(max=1).astype(np.float32)
+        to_light = (TO_LIGHT @ (camera.to_view(np.eye(3)) - camera.to_view(np.zeros((1, 3)))).T).astype(np.float32)
+        lit = np.concatenate([part.posed.corner_normals.reshape(-1, 3) @ to_light for part in parts]).reshape(-1, 3)
+        lit[away > 0] *= -1
+        self.shades = (0.64 + 0.4 * lit).clip(max=1).astype(np.float32)  # [F, 3], by the normals that files hold
+        first, second, third = self.shades.T
+        self.is_graded = np.abs(first - second) + np.abs(first - third) > EVEN
         self.pixels, self.seen = np.full((size * size, 3), 255, np.uint8), np.full(size * size, -1, np.int32)
         self.depths = np.full(size * size, np.inf)
 
@@ -119,16 +124,13 @@ class _Canvas:
 
     def _colours(self, hits: Hits) -> tuple[Floats, Floats]:
         """Shaded sRGB [H, 3] up to 255, and opacity [H]."""
-        pixel, face, depth = hits
-        owners, shades = self.owners.take(face), self.shades.take(face)[:, None]
+        face, owners = hits.face, self.owners.take(hits.face)
+        shades, graded = self.shades[face, :1], np.flatnonzero(self.is_graded.take(face))
+        shades[graded] = blend(self.shades[face[graded], :, None], self._weights(hits.only(graded)).clip(0, 1))
         colours, alphas = self.part_colours.take(owners, axis=0) * shades, np.ones(len(face))
         for index in np.unique(owners[self.is_painted[owners]]):
             own, paint = np.flatnonzero(owners == index), self.parts[index].look
-            rows, columns = np.divmod(pixel[own], self.size)
-            depths = depth[own] if self.camera.orthographic else -1 / depth[own]
-            points = self.camera.unproject(np.column_stack([columns + 0.5, rows + 0.5, depths]))
-            weights = barycentric(self.vertices[self.faces[face[own]]], points)
-            faces = face[own] - self.first_faces[index]
+            faces, weights = face[own] - self.first_faces[index], self._weights(hits.only(own))
             base = to_srgb(paint.base_colours(faces, weights))
             base[:, :3] *= shades[own]
             for material, at in paint.by_material(faces):
@@ -138,7 +140,14 @@ class _Canvas:
                     glow = to_linear(paint.sample(texture, faces[at], weights[at]))[:, :3] if texture else np.ones(3)
                     base[at, :3] = to_srgb(to_linear(base[at, :3]) + glow * material.glow)
             colours[own], alphas[own] = 255 * base[:, :3], base[:, 3]
-        return colours, alphas
+        return colours.clip(max=255), alphas
+
+    def _weights(self, hits: Hits) -> Floats:
+        """[H, 3], of their faces' corners."""
+        rows, columns = np.divmod(hits.pixel, self.size)
+        depths = hits.depth if self.camera.orthographic else -1 / hits.depth
+        points = self.camera.unproject(np.column_stack([columns + 0.5, rows + 0.5, depths]))
+        return barycentric(self.vertices.take(self.faces.take(hits.face, axis=0), axis=0), points)
 
 
 def _face_flags(part: Part) -> Flags:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Floats, Ints, face_normals, frozen, unit
+from .arrays import Floats, Ints, dot, face_normals, frozen, unit
 
 CREASE_ANGLE = 35.0  # degrees
 # A face with under this share of a neighbour's area is a chamfer or a sliver. It takes that neighbour's normal
@@ -13,28 +13,33 @@ SMALL, SMALL_ANGLE = 0.15, 60.0
 
 
 class Shading(NamedTuple):
-    """The first V normals are the vertices' own, in order. A vertex on a crease has more, which follow."""
+    """A vertex on a crease has several normals."""
 
     normals: Floats  # [N, 3], of unit length
     vertices: Ints  # [N]: the vertex that each belongs to
     faces: Ints  # [F, 3]: each corner's normal
 
-    def turned(self, rotation: Floats) -> "Shading":
-        return self._replace(normals=frozen(self.normals @ rotation.T, np.float32))
+
+def mean_normals(crosses: Floats, faces: Ints, count: int) -> Floats:
+    """[V, 3], of unit length, from a vector for each face [3, F]."""
+    return unit(np.stack([np.bincount(faces.ravel(), axis.repeat(3), count) for axis in crosses], axis=1))
 
 
 def creased(vertices: Floats, faces: Ints) -> Shading:
-    """Faces count by the square of their area, so that a large one is not bent by the narrow ones around it."""
+    """Faces count by the square of their area, so that a large one is not bent by the narrow ones around it.
+
+    The first V normals are the vertices' in order, so a file that is welded again has the same vertices.
+    """
     crosses = face_normals(vertices, faces)
-    areas = np.sqrt(np.einsum("xf,xf->f", crosses, crosses))
+    areas = np.sqrt(dot(crosses, crosses))
     weighted, directions = crosses * areas, (crosses / areas.clip(min=1e-300)).astype(np.float32)
     by_corner, count = np.ascontiguousarray(faces.T), len(vertices)
-    normals = unit(np.stack([sum(np.bincount(at, axis, count) for at in by_corner) for axis in weighted], axis=1))
+    normals = mean_normals(weighted, faces, count)
 
     # Most vertices have no face that leans far from their normal. Only the others are searched for creases.
     columns, is_rough = np.ascontiguousarray(normals.T, np.float32), np.zeros(count, bool)
     for at in by_corner:
-        is_rough[at[np.einsum("xf,xf->f", columns.take(at, axis=1), directions) < _cosine(CREASE_ANGLE / 2)]] = True
+        is_rough[at[dot(columns.take(at, axis=1), directions) < _cosine(CREASE_ANGLE / 2)]] = True
     corners = np.flatnonzero(is_rough.take(faces.ravel()))
     face, vertex = corners // 3, faces.ravel().take(corners)
     groups, added = _groups(vertex, directions.take(face, axis=1), areas.take(face), count)
@@ -68,7 +73,7 @@ def _groups(vertex: Ints, directions: Floats, areas: Floats, count: int) -> tupl
             added.append(new)
         active = active[largest[vertex[active]] >= 0]
         leaders = leader_of[vertex[active]]
-        cosines = np.einsum("xc,xc->c", directions.take(active, axis=1), directions.take(leaders, axis=1))
+        cosines = dot(directions.take(active, axis=1), directions.take(leaders, axis=1))
         cosines[active == leaders] = 2
         joining = cosines > closest[active]
         groups[active[joining]], closest[active[joining]] = numbers[vertex[active[joining]]], cosines[joining]

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Flags, Floats, Ints, box_of, face_normals, frozen, unit
+from .arrays import Flags, Floats, Ints, at_corners, box_of, face_normals, frozen, split_at_seams, unit
 from .colours import Colour
 from .materials import Material
 from .paint import Paint
+from .shading import Shading, creased
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +60,20 @@ class Shape:
         return bool(len(start) and (start != end).all() and np.diff(forward).all() and (forward == backward).all())
 
     @cached_property
-    def vertex_normals(self) -> Floats:
-        """[V, 3], of unit length; larger faces count for more."""
-        corners, normals = self.faces.ravel(), face_normals(self.vertices, self.faces)
-        return unit(
-            np.stack([np.bincount(corners, np.repeat(axis, 3), len(self.vertices)) for axis in normals], axis=1)
-        )
+    def shading(self) -> Shading:
+        """The normals that it has unless they are authored, or it is faceted."""
+        return creased(self.vertices, self.faces)
+
+    @property
+    def has_authored_normals(self) -> bool:
+        return self.paint is not None and self.paint.normals is not None
+
+    def split_normals(self) -> Shading:
+        """For formats that store normals by vertex: the authored ones, or else its own."""
+        if self.paint is None or self.paint.normals is None:
+            return self.shading
+        corners, faces = split_at_seams(self.faces, self.paint.normals)
+        return Shading(at_corners(self.paint.normals, corners), self.faces.ravel().take(corners), faces)
 
     @property
     def corner_normals(self) -> Floats:
@@ -73,7 +82,7 @@ class Shape:
             return self.paint.normals
         if self.faceted:
             return unit(face_normals(self.vertices, self.faces).T)[:, None].repeat(3, axis=1)
-        return self.vertex_normals.take(self.faces, axis=0)
+        return self.shading.normals.take(self.shading.faces, axis=0)
 
     def paint_or(self, colour: Colour) -> Paint:
         """Its paint, with a plain material in that colour if it has none."""
@@ -92,7 +101,7 @@ class Shape:
             paint = paint.transformed(linear)
         vertices = self.vertices * linear[0, 0] if keeps_directions else self.vertices @ linear.T
         shape = replace(self, vertices=vertices + matrix[:3, 3], paint=paint)
-        kept = ("is_closed", "vertex_normals") if keeps_directions else ("is_closed",)
+        kept = ("is_closed", "shading") if keeps_directions else ("is_closed",)
         vars(shape).update({key: vars(self)[key] for key in kept if key in vars(self)})
         return shape.rewound(np.ones(len(self.faces), bool)) if np.linalg.det(linear) < 0 else shape
 

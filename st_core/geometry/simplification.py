@@ -214,5 +214,6 @@ def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
         if part.shape.faces is old.shape.faces:
             result.append(old)
         else:
-            result.append(part.changed(shape=carried(old.shape if part.pose is old.pose else old.posed, part.shape)))
+            shape = carried(old.shape if part.pose is old.pose else old.posed, part.shape)
+            result.append(part.changed(shape=shape, turn=old.axes))  # a coarse barrel has corners, but still no turn
     return result

@@ -8,6 +8,7 @@ from .arrays import Flags, Floats, Ints, barycentric, blend, face_normals, unit
 from .baking import with_patches
 from .nearest import Nearest
 from .paint import Paint
+from .shading import mean_normals
 from .shape import Shape
 
 # Weights of points just inside a face's corners, which tell what side of a seam the face is on.
@@ -18,6 +19,8 @@ PROBES = np.vstack([[1 / 3] * 3, 0.7 * np.eye(3) + 0.1, 0.48 - 0.44 * np.eye(3)]
 SLIDE = 1.5 / 1024
 # Or as a share of the part's size, if that is more, as it is where a texture tiles.
 SLIDE_ON_PART = 1e-3
+# The mean cosine between normals and their faces above which they say nothing that the faces do not.
+PLAIN = 0.95
 # By a channel's width: how far apart two values at one vertex are still the same value.
 ALIKE = {2: SLIDE, 3: 0.3, 4: 0.1}
 
@@ -49,6 +52,7 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
     Faces keep the old UVs and textures wherever those still fit. One that spans a seam, or two
     materials, cannot; it gets a patch in a new texture, drawn from the old surface.
     """
+    old = _without_plain_normals(old)
     if old.paint is None:
         return new
     nearest, triangles = Nearest(old), new.vertices[new.faces]
@@ -58,7 +62,7 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
         return nearest((weights @ triangles).reshape(-1, 3), normals.repeat(len(weights), axis=0))
 
     at_vertices, (inset_faces, inset_weights), probes = (
-        nearest(new.vertices, new.vertex_normals),
+        nearest(new.vertices, mean_normals(normals.T, new.faces, len(new.vertices))),
         located(INSETS),
         located(PROBES),
     )
@@ -74,6 +78,17 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
     painted = replace(new, paint=_normalised(old.paint.mapped(probes[0][:: len(PROBES)], carried)))
     assert painted.paint is not None
     return with_patches(painted, _misfits(old.paint, painted.paint, *probes, nearest), old.paint, nearest)
+
+
+def _without_plain_normals(shape: Shape) -> Shape:
+    """Normals that only follow the old faces would make pillows of larger ones, so those get their own."""
+    paint, some = shape.paint, slice(None, None, 1 + len(shape.faces) // 10_000)
+    if paint is None or paint.normals is None or paint.tangents is not None:
+        return shape
+    crosses = face_normals(shape.vertices, shape.faces[some])
+    if np.einsum("fkx,xf->", paint.normals[some], crosses) < 3 * PLAIN * np.linalg.norm(crosses, axis=0).sum():
+        return shape
+    return replace(shape, paint=replace(paint, normals=None) if paint.materials or paint.uvs else None)
 
 
 def _misfits(old: Paint, new: Paint, faces: Ints, weights: Floats, nearest: Nearest) -> Flags:

@@ -41,6 +41,8 @@ def is_levelling(linear: Floats) -> bool:
 
 def carried(axes: Floats, linear: Floats) -> Floats:
     """A part's axes after a linear map. Upright ones stay so through a slight tilt, which is what levels a scene."""
+    if linear[0, 0] > 0 and np.array_equal(linear, linear[0, 0] * UNTURNED):
+        return axes
     rotation = rotation_in(linear @ axes)
     if axes[1, 1] < 1 - 1e-12 or rotation[1, 1] < np.cos(np.radians(LEVELLING)):
         return rotation

@@ -42,9 +42,9 @@ class Nodes:
                 yield parent, index, node
                 waiting += [(index, child) for child in reversed(node.get("children", ()))]
 
-    def shown(self) -> list[tuple[Json, Floats, bool]]:
-        """The default scene's nodes, each with its matrix, and whether it is hidden."""
-        below = self._below(self.scene.get("nodes", []))
+    def shown(self, by_index: bool) -> list[tuple[Json, Floats, bool]]:
+        """The default scene's nodes, each with its matrix, and whether it is hidden: as listed, or depth first."""
+        below = sorted(self._below(self.scene.get("nodes", [])), key=lambda entry: entry[1] * by_index)
         return [(node, self._matrices[index], index in self._hidden) for _, index, node in below]
 
     def instance_count(self, node: Json) -> int:
@@ -89,4 +89,5 @@ def as_node(matrix: Floats) -> Json | None:
     if not scale.all() or not np.allclose(turn.T @ turn, np.eye(3), atol=1e-6):
         return None
     node = {"translation": matrix[:3, 3], "rotation": Rotation.from_matrix(turn).as_quat().clip(-1, 1), "scale": scale}
-    return {key: value.tolist() for key, value in node.items() if key == "translation" or (value != AT_REST[key]).any()}
+    stated = (key for key in node if key == "translation" or np.abs(node[key] - AT_REST[key]).max() > 1e-12)
+    return {key: node[key].tolist() for key in stated}

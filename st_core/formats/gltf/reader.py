@@ -10,10 +10,12 @@ from ...errors import SceneError
 from ...geometry.arrays import Floats
 from ...geometry.camera import Camera
 from ...geometry.colours import Colour, part_colour
+from ...geometry.labels import Labels
 from ...geometry.meshes import settled, welded
 from ...geometry.paint import UNSTATED
 from ...geometry.part import IDENTITY, Dropped, Part
 from ...geometry.shape import Shape
+from ...geometry.turns import UNTURNED, rotation_in
 from ..contents import Contents
 from ..manifest import EXTRAS, PRODUCT, with_record
 from ..naming import part_names
@@ -38,7 +40,8 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
     if unknown := [name for name in required if name not in READABLE and not MATERIAL_EXTENSIONS.fullmatch(name)]:
         raise SceneError(f"{file.name} requires {', '.join(unknown)}, which cannot be read. Export it without that.")
     nodes = Nodes(document)
-    meshes, shown = _Meshes(document, nodes), nodes.shown()
+    meshes = _Meshes(document, nodes)
+    shown = nodes.shown(by_index=meshes.is_ours)
     placed = [(node, matrix, is_hidden) for node, matrix, is_hidden in shown if "mesh" in node]
     counts = [nodes.instance_count(node) for node, *_ in placed]
     file.check_size(
@@ -53,7 +56,9 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
     for node, matrix, is_hidden in placed:
         mesh = document.item("meshes", node["mesh"])
         weights = tuple(node.get("weights") or mesh.get("weights") or ())
-        (shape, flat), extras = meshes.shape(node["mesh"], weights, node.get("skin")), _ours(mesh) or {}
+        shape, flat = meshes.shape(node["mesh"], weights, node.get("skin"))
+        extras = (_ours(mesh) or {}) | (_ours(node) or {})
+        labels = Labels(**extras.get("labels", {}))
         for pose in (IDENTITY if "skin" in node else matrix) @ nodes.instances(node):
             name = next(names)
             if not np.isfinite(pose).all():
@@ -65,11 +70,24 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
             elif shape is not None:
                 is_painted = shape.paint is not None and shape.paint.materials
                 colour: Any = flat or tuple(extras.get("colour", part_colour(len(parts)) if is_painted else unstated))
-                parts.append(Part.of(name, shape, pose, extras.get("source_volume"), colour))
+                parts.append(Part.of(name, shape, pose, extras.get("source_volume"), colour, labels))
     if not parts:
         raise SceneError(f"{file.name} holds no triangle meshes that can be seen.")
-    contents = with_record(tuple(parts), _ours(nodes.scene), file.name)
+    contents = with_record(_with_turns(parts, meshes.is_ours), _ours(nodes.scene), file.name)
     return replace(contents, dropped=(*contents.dropped, *dropped), camera=camera)
+
+
+def _with_turns(parts: list[Part], is_ours: bool) -> tuple[Part, ...]:
+    """A node's rotation is its part's turn. Other tools state none for a mesh whose turn is worked into it."""
+    turns = np.array([rotation_in(part.pose[:3, :3]) for part in parts])
+    # They also stand a whole model up that was made with z up, which is no turn of its parts.
+    if not is_ours and (up := turns[0, 1, 2].round()) and np.allclose(turns[:, 1, 2], up, atol=1e-6):
+        turns = turns @ [[1, 0, 0], [0, 0, -up], [0, up, 0]]
+    turned = (
+        (part, UNTURNED if np.allclose(turn, UNTURNED, atol=1e-6) else turn)
+        for part, turn in zip(parts, turns, strict=True)
+    )
+    return tuple(part.changed(turn=turn) if is_ours or turn is not UNTURNED else part for part, turn in turned)
 
 
 def _ours(entry: Json) -> Json | None:

@@ -1,14 +1,13 @@
 """Binary glTF: a named node for each part, with the scene's record in the extras."""
 
-from collections import Counter
 from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
 
-from ...geometry.arrays import Ints, at_corners, bottom_centre, split_at_seams, unit
+from ...geometry.arrays import Ints, at_corners, split_at_seams, unit
 from ...geometry.materials import Material
-from ...geometry.part import Part, translation
+from ...geometry.part import Part
 from ...geometry.shape import Shape
 from ..contents import Contents
 from ..manifest import EXTRAS, GENERATOR, scene_record
@@ -16,19 +15,25 @@ from .cameras import add_camera
 from .document import Builder, Json
 from .materials import MaterialWriter
 from .nodes import as_node
+from .placement import parents_by_support, placements
 
 
-def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None) -> bytes:
-    """A shape that several parts share is written once, and their nodes turn and scale it."""
+def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting: bool = False) -> bytes:
+    """With `parenting`, a part's node is a child of the one that it rests on."""
     builder = Builder({"generator": GENERATOR, **({"extras": dict(metadata)} if metadata else {})})
-    meshes, users = _Meshes(builder), Counter(part.shape for part in scene.parts)
-    for part in scene.parts:
-        shape = part.shape
-        node = as_node(part.pose @ translation(bottom_centre(shape.bounds))) if users[shape] > 1 else None
-        if node is None:
-            shape, node = part.posed, {"translation": part.pivot.tolist()}
-        builder.add("nodes", {"name": part.name, "mesh": meshes.mesh(part, shape), **node})
-    root = {"nodes": [*range(len(scene.parts)), *add_camera(builder, scene)], "extras": {EXTRAS: scene_record(scene)}}
+    meshes, placed = _Meshes(builder), placements(scene.parts)
+    parents = parents_by_support(scene, placed) if parenting else {}
+    for index, (part, (shape, matrix)) in enumerate(zip(scene.parts, placed, strict=True)):
+        local = np.linalg.solve(placed[parents[index]].matrix, matrix) if index in parents else matrix
+        extras: Json = {"source_volume": part.source_volume}
+        if labels := part.labels.stated():
+            extras["labels"] = labels
+        node = {"name": part.name, "mesh": meshes.mesh(part, shape), **(as_node(local) or {})}
+        builder.add("nodes", node | {"extras": {EXTRAS: extras}})
+    for child, parent in parents.items():
+        builder.tree["nodes"][parent].setdefault("children", []).append(child)
+    roots = [index for index in range(len(placed)) if index not in parents]
+    root = {"nodes": [*roots, *add_camera(builder, scene)], "extras": {EXTRAS: scene_record(scene)}}
     builder.tree["scene"] = builder.add("scenes", root)
     return builder.glb()
 
@@ -41,8 +46,8 @@ class _Meshes:
         self._material_indices: dict[Material, int] = {}
 
     def mesh(self, part: Part, shape: Shape) -> int:
-        extras: Json = {"source_volume": part.source_volume, "colour": part.colour}
-        if shape.paint is not None and shape.paint.normals is not None:
+        extras: Json = {"colour": part.colour}
+        if shape.has_authored_normals:
             extras["authored_normals"] = True
         if (key := (shape, repr(extras))) not in self._written:
             primitives = [
@@ -64,7 +69,8 @@ class _Meshes:
         return [(material, self._primitive(shape, faces)) for material, faces in shape.paint.by_material()]
 
     def _primitive(self, shape: Shape, chosen: Ints | slice) -> Json:
-        faces, channels = shape.faces[chosen], {}
+        shading = None if shape.faceted or shape.has_authored_normals else shape.shading
+        faces, channels = (shading or shape).faces[chosen], {}
         if (paint := shape.paint) is not None:
             channels = {f"TEXCOORD_{number}": uv[chosen] for number, uv in enumerate(paint.uvs)}
             if paint.colours is not None:
@@ -76,9 +82,9 @@ class _Meshes:
         corners, split_faces = split_at_seams(faces, *channels.values())
         vertices = faces.ravel().take(corners)
         values = {name: at_corners(channel, corners) for name, channel in channels.items()}
-        if "NORMAL" not in values and not shape.faceted:
-            values["NORMAL"] = shape.vertex_normals.take(vertices, axis=0)
-        positions = shape.vertices.take(vertices, axis=0) - bottom_centre(shape.bounds)
+        if shading:
+            values["NORMAL"], vertices = shading.normals.take(vertices, axis=0), shading.vertices.take(vertices)
+        positions = shape.vertices.take(vertices, axis=0)
         attributes = {"POSITION": self.builder.accessor(positions, bounded=True)}
         attributes |= {name: self.builder.accessor(each) for name, each in values.items()}
         return {"attributes": attributes, "indices": self.builder.accessor(split_faces.ravel())}
