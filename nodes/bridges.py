@@ -121,7 +121,8 @@ class ReplacePart(io.ComfyNode):
                 f"{len(meshes)} meshes and {len(part)} parts."
             )
         (result,) = scene
-        chosen = [[each.name for each in selected(result, text)] for text in part]
+        known = {each.name for each in result.parts}  # which Scene to Meshes gives as they are, commas and all
+        chosen = [[text] if text in known else [each.name for each in selected(result, text)] for text in part]
         if len(meshes) == 1:
             chosen = [[name for names in chosen for name in names]]
         for names, replacement in zip(chosen, meshes, strict=True):

@@ -83,6 +83,7 @@ def to_manifest(
                 "files": part_files[part.name],
                 "transform": part.transform.tolist(),
                 "bounds": part.bounds.tolist(),
+                "size": part.own_size.tolist(),
                 "volume": part.volume,
                 "faces": len(part.shape.faces),
                 "rests_on": supports[part.name],

@@ -41,7 +41,7 @@ def write_mjcf(scene: Contents, path: Path) -> None:
     body_names = [distinct([*names, "world"])[-1] if name == "world" else name for name in names]
     for part, name, identifier in zip(scene.parts, body_names, ascii_identifiers(names), strict=True):
         body = SubElement(world, "body", name=name, pos=_numbers(TO_Z_UP[:3, :3] @ part.pivot))
-        local = part.at_origin().transformed(TO_Z_UP)
+        local = part.moved(-part.pivot).transformed(TO_Z_UP)
         looks = _add_looks(assets, local, identifier, textures)
         SubElement(body, "geom", looks, type="mesh", mesh=identifier, contype="0", conaffinity="0", mass="0", group="2")
         if part is not ground:

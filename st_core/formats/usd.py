@@ -53,11 +53,8 @@ def _mesh(stage: Any, path: str, part: Part) -> Any:
     mesh.AddTranslateOp().Set(Gf.Vec3d(*part.pivot))
     mesh.CreatePointsAttr(Vt.Vec3fArray.FromNumpy((part.vertices - part.pivot).astype(np.float32)))
     mesh.CreateExtentAttr(Vt.Vec3fArray.FromNumpy((part.bounds - part.pivot).astype(np.float32)))
-    if part.shape.faceted or (part.paint is not None and part.paint.normals is not None):
-        normals = part.posed.corner_normals.reshape(-1, 3)
-        mesh.SetNormalsInterpolation(UsdGeom.Tokens.faceVarying)
-    else:
-        normals = part.posed.vertex_normals
+    normals = part.posed.corner_normals.reshape(-1, 3)
+    mesh.SetNormalsInterpolation(UsdGeom.Tokens.faceVarying)
     mesh.CreateNormalsAttr(Vt.Vec3fArray.FromNumpy(normals.astype(np.float32)))
     mesh.CreateFaceVertexCountsAttr(Vt.IntArray.FromNumpy(np.full(len(part.faces), 3, np.int32)))
     mesh.CreateFaceVertexIndicesAttr(Vt.IntArray.FromNumpy(part.faces.ravel().copy()))
