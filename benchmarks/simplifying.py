@@ -1,18 +1,25 @@
-"""How close a furnished room stays to itself at small budgets, and how long that takes.
+"""How close furnished scenes stay to themselves at small budgets, and how long that takes.
 
 python -m benchmarks.simplifying [GLB ...]
 """
 
 import sys
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 import trimesh
 
 import st_core as st
 from st_core.geometry.arrays import blend
 from st_core.geometry.nearest import Nearest
+
+from .measure import hardware, print_table
+
+BUDGETS = (3000, 5000, 20_000, 100_000)
 
 
 class Change(NamedTuple):
@@ -46,3 +53,39 @@ def changes(before: st.Scene, after: st.Scene, count: int = 5000) -> list[Change
         )
         for old, new in ((old, after.part(old.name)) for old in before.parts)
     ]
+
+
+def scenes(paths: list[str]) -> Iterator[tuple[str, st.Scene]]:
+    """The files; or else the tests' room, kitchen and diorama, decoded at 256 and separated."""
+    yield from ((Path(path).stem, st.load_scene(path)) for path in paths)
+    if not paths:
+        sys.path.append(str(Path(__file__).parents[1] / "tests"))
+        import furnished
+
+        for name, layout in furnished.LAYOUTS.items():
+            yield name, st.extract_scene(furnished.fields(layout()), 256).separated()
+
+
+def main() -> None:
+    print(hardware(torch.device("cpu")), "\n")
+    rows = []
+    for name, scene in scenes(sys.argv[1:]):
+        for budget in BUDGETS:
+            start = time.process_time()
+            simple = scene.simplified(budget)
+            seconds, each = time.process_time() - start, changes(scene, simple)
+            rows.append(
+                [
+                    f"{name}: {len(scene.parts)} parts, {scene.face_count:,} faces",
+                    f"{simple.face_count:,} of {budget:,}",
+                    f"{max(change.distance for change in each):.1%}",
+                    f"{max(abs(change.volume - 1) for change in each):.1%}",
+                    str(sum(change.new_shells > 0 for change in each)),
+                    f"{seconds:.1f}",
+                ]
+            )
+    print_table(["Scene", "Faces", "Farthest", "Volume", "Parts broken", "CPU seconds"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -16,7 +16,7 @@ SAMPLES, QUERIES = 4000, 600
 SAME = 1e-4  # of the part's size: how far the corners of a copy may lie from its own
 # A candidate's misfit, a mean squared distance, must be this many times smaller to beat an earlier and plainer one.
 BETTER, BETTER_IF_TUMBLED = 1.25, 4
-CLOSE = 0.015**2  # in the part's diagonals: a misfit that leaves no doubt
+ALIKE, CLOSE = 0.04**2, 0.015**2  # in the part's diagonals: the misfit of things of one kind, and of one shape
 SNAP = 1.0  # degrees
 
 
@@ -56,14 +56,16 @@ def _box_fit(points: Floats, wanted: Floats) -> tuple[float, Floats]:
 def _turn(new: Shape, target: Shape, is_square: bool, plain: Sequence[Floats]) -> Floats:
     """[3, 3]. Of turns that fit alike, as with anything symmetrical, the nearest to a `plain` one wins."""
     misfit, yaw = _Misfit(new, target), found_yaw(new)
-    candidates = list(plain)
+    candidates, enough = list(plain), ALIKE
     if is_square and yaw is not None:
         quarters = [about_y(quarter - yaw) for quarter in (0, 90, 180, 270)]
         candidates = sorted(quarters, key=lambda turn: min(_degrees_between(turn, each) for each in plain))
+        enough = CLOSE
     rough = min(range(0, 360, 15), key=lambda degrees: misfit(about_y(degrees)))
     fine = minimize_scalar(lambda d: misfit(about_y(d)), bounds=(rough - 15, rough + 15), options={"xatol": 0.1})
     best = candidates[0]
-    for turn in [*candidates[1:], *plain, about_y(fine.x)]:
+    # Between things that are not alike, any odd angle may happen to fit least badly.
+    for turn in [*candidates[1:], *(turn for turn in (*plain, about_y(fine.x)) if misfit(turn) < enough)]:
         best = turn if BETTER * misfit(turn) < misfit(best) else best
     if misfit(best) > CLOSE / BETTER_IF_TUMBLED:
         tumbled = misfit.best_of_all_turns()

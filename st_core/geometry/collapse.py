@@ -18,6 +18,7 @@ from .shells import split_by_label
 CHEAPEST = 0.25  # the share of the edges that a round chooses from
 AREA_EXPONENT = 0.5  # at 0 the cost is the error summed over the surface, which neglects thin things; at 1, its mean
 SHORT_FIRST = 1e-9  # times its squared length: the cost of an edge in a plane
+OVERSHOOT = 0.03
 KNIFE = 0.7  # the length of the sum of two faces' normals where they enclose 40 degrees
 NEEDLE = 0.85  # the mean cosine between a tip's edges and its axis
 PIN = 0.003  # the area that a pinned vertex weighs as much as
@@ -115,10 +116,12 @@ class Collapsible:
         plane *= ~(edges.on_border[a] | edges.on_border[b])
         sums = self.quadrics.take(a, axis=1) + self.quadrics.take(b, axis=1)
         start, end = self.points.take(a, axis=1), self.points.take(b, axis=1)
-        places = quadrics.best_points(sums, (start + end) / 2, plane)
-        costs = quadrics.errors(sums, places) / sums[-1].clip(min=quadrics.TINY) ** AREA_EXPONENT
-        # The place may lie far along a plane or a ridge at no error, but not with the surface still as it was.
-        return places, costs + SHORT_FIRST * (dot(places - start, places - start) + dot(places - end, places - end))
+        middles, squares = (start + end) / 2, dot(end - start, end - start)
+        places = quadrics.best_points(sums, middles, plane)
+        # Planes go on for ever, so a place far beyond the edge can lie on them all and yet off the surface.
+        beyond = (np.sqrt(dot(places - middles, places - middles)) - np.sqrt(squares) / 2).clip(min=0)
+        errors = quadrics.errors(sums, places) + OVERSHOOT * beyond**2 * (sums[-1] + PIN)
+        return places, errors / sums[-1].clip(min=quadrics.TINY) ** AREA_EXPONENT + SHORT_FIRST * squares
 
     def _keep_faces_upright(self, edges: "_Edges", chosen: Ints, places: Floats, normals: Floats) -> Flags:
         """For each chosen edge, whether the faces around it would neither fold over nor become needles."""

@@ -44,7 +44,7 @@ def creased(vertices: Floats, faces: Ints) -> Shading:
     face, vertex = corners // 3, faces.ravel().take(corners)
     groups, added = _groups(vertex, directions.take(face, axis=1), areas.take(face), count)
 
-    sums = np.stack([np.bincount(groups, axis.take(face), count + len(added)) for axis in weighted], axis=1)
+    sums = np.array([np.bincount(groups, axis.take(face), count + len(added)) for axis in weighted], float).T
     normals, split = np.vstack([normals, unit(sums[count:])]), faces.copy()
     normals[:count][is_rough] = unit(sums[:count][is_rough])
     split.ravel()[corners] = groups

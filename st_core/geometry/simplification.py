@@ -24,7 +24,9 @@ from .transfer import after_decimating
 # Distances from a part's draft, as shares of its size: what is aimed at; what will do after a second attempt;
 # what weights alone will not mend; and what is refused.
 AIM, PROMISE, FAR, LIMIT = 0.016, 0.018, 0.024, 0.05
-ATTEMPTS, PATIENCE = 8, 2
+# Attempts share this many faces between them: a large budget needs few, and they would be slow.
+ATTEMPTED_FACES, ATTEMPTS, PATIENCE = 40_000, (2, 8), 2
+TARGETS = 10
 WORST_POINTS = 200
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
@@ -101,13 +103,14 @@ class _Job:
         """Where one attempt strays, errors count for more in the next, for as long as that helps."""
         mesh, target = self.start.reduced(3 * self.settings.faces), self.settings.faces
         outcomes: list[_Outcome] = []
+        attempts = np.clip(ATTEMPTED_FACES // self.settings.faces, *ATTEMPTS)
         while True:
             outcome = self._within_budget(mesh, target, ground)
             faults = self.faults(outcome.parts)
             outcomes.append(outcome._replace(distance=max((fault.share for fault in faults), default=0)))
             best = int(np.argmin([each.distance for each in outcomes]))
             is_enough = outcomes[best].distance < PROMISE and len(outcomes) > 1
-            if not faults or is_enough or len(outcomes) >= min(ATTEMPTS, best + 1 + PATIENCE):
+            if not faults or is_enough or len(outcomes) >= min(attempts, best + 1 + PATIENCE):
                 return outcomes[best]
             mesh, target = self._emphasised(mesh, faults), outcome.target
 
@@ -133,19 +136,23 @@ class _Job:
     def _within_budget(self, mesh: Collapsible, target: int, ground: str | None) -> _Outcome:
         """Cuts add faces, so the target is sought that leaves room for them and no more."""
         budget, best, most = self.settings.faces, None, 0
-        mesh = mesh.reduced(budget)
-        for attempt in range(8):
+        mesh, low, high = mesh.reduced(budget), 0, budget + 1  # targets that are known to fit, and not to
+        for attempt in range(TARGETS):
             reduced = mesh.reduced(target)
             uncut = self.parts_of(reduced)
             parts, dropped = (uncut, []) if ground is None else separate(uncut, ground)
-            count, is_stuck = sum(len(part.shape.faces) for part in parts), reduced.face_count > target
+            count = sum(len(part.shape.faces) for part in parts)
             if most < count <= budget:
                 best, most = _Outcome(parts, dropped, uncut, target), count
-            if is_stuck or most >= SPENT * budget or (best and (attempt >= 2 or target == budget)):
+            if count <= budget:
+                low = max(target, reduced.face_count)
+            else:
+                mesh, high = reduced, target
+            if most >= SPENT * budget or (best and high - low <= max(2, budget // 100)) or reduced.face_count > high:
                 break
-            # Cuts shrink less than the rest does, so each further step down is longer.
-            step = (0.99 * budget - count) * (1 if best else 1.6**attempt)
-            target = min(budget, reduced.face_count + int(step))
+            # Cuts shrink less than the rest does, so until something fits each step down is longer.
+            target = int(reduced.face_count * ((1 + SPENT) / 2 * budget / count) ** (1 if best else 1.3 + attempt / 2))
+            target = min(target, budget) if low < min(target, budget) < high else (low + high) // 2
         if best is None:
             raise self._too_few(count)
         return best

@@ -77,7 +77,9 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
 
     painted = replace(new, paint=_normalised(old.paint.mapped(probes[0][:: len(PROBES)], carried)))
     assert painted.paint is not None
-    return with_patches(painted, _misfits(old.paint, painted.paint, *probes, nearest), old.paint, nearest)
+    # A corner may just reach across the border between two materials.
+    crossing = (old.paint.face_materials[inset_faces].reshape(-1, 3).T != painted.paint.face_materials).any(axis=0)
+    return with_patches(painted, crossing | _misfits(old.paint, painted.paint, *probes, nearest), old.paint, nearest)
 
 
 def _without_plain_normals(shape: Shape) -> Shape:

@@ -12,7 +12,7 @@ MOST_POINTS = 20_000
 RECTANGULAR, ELONGATED = 0.9, 1.6
 # So has a shape with this share of its sides within SQUARE degrees of one rectangle's. A round one has 0.18.
 WALLED, SQUARE = 0.45, 8
-LEAST_TURN = 0.5  # degrees; less is noise
+LEAST_TURN = 0.75  # degrees; less is noise
 LEVELLING = 10  # degrees
 
 
@@ -58,22 +58,26 @@ def found_yaw(shape: Shape) -> float | None:
     """Degrees about y, from -45 to 45, by which the shape is out of square; or None if it is round or shapeless."""
     if not len(shape.faces):
         return None
+    yaw = _footprint_yaw(shape)
+    yaw = _walls_yaw(shape) if yaw is None else yaw
+    return None if yaw is None else float(_within_45(np.array(yaw)))
+
+
+def _walls_yaw(shape: Shape) -> float | None:
+    """Of the rectangle that most of its sides follow, as an L's do."""
     triangles = shape.vertices[shape.faces[:: 1 + len(shape.faces) // MOST_POINTS]]
     x, y, z = face_normals(triangles.reshape(-1, 3), np.arange(triangles.size // 3).reshape(-1, 3))
     # Faces count by their area, and by how upright they stand.
     yaws, weights = np.degrees(np.arctan2(x, z)), np.hypot(x, z) ** 3 / (x * x + y * y + z * z).clip(min=1e-300)
-    weights = weights / max(weights.sum(), 1e-300)
-    if (yaw := _footprint_yaw(shape)) is None:
-        shares = np.bincount(np.rint(yaws).astype(int) % 90, weights, 90)
-        around = sum(np.roll(shares, shift) for shift in range(1 - SQUARE, SQUARE))
-        if np.max(around) < WALLED:
-            return None
-        yaw = float(np.argmax(around))
-    for _ in range(3):  # flat sides tell the angle far better than a noisy outline does
+    shares = np.bincount(np.rint(yaws).astype(int) % 90, weights, 90) / max(weights.sum(), 1e-300)
+    around = np.sum([np.roll(shares, shift) for shift in range(1 - SQUARE, SQUARE)], axis=0)
+    if around.max() < WALLED:
+        return None
+    yaw = float(around.argmax())
+    for _ in range(3):
         offsets = _within_45(yaws - yaw)
-        near = weights * (np.abs(offsets) < SQUARE)
-        yaw += float(near @ offsets / near.sum()) if near.sum() > 0.3 else 0
-    return float(_within_45(np.array(yaw)))
+        yaw += float(np.average(offsets, weights=weights * (np.abs(offsets) < SQUARE)))
+    return yaw
 
 
 def _footprint_yaw(shape: Shape) -> float | None:

@@ -15,7 +15,7 @@ from ...geometry.meshes import settled, welded
 from ...geometry.paint import UNSTATED
 from ...geometry.part import IDENTITY, Dropped, Part
 from ...geometry.shape import Shape
-from ...geometry.turns import UNTURNED, rotation_in
+from ...geometry.turns import UNTURNED, found_axes, rotation_in
 from ..contents import Contents
 from ..manifest import EXTRAS, PRODUCT, with_record
 from ..naming import part_names
@@ -81,13 +81,15 @@ def _with_turns(parts: list[Part], is_ours: bool) -> tuple[Part, ...]:
     """A node's rotation is its part's turn. Other tools state none for a mesh whose turn is worked into it."""
     turns = np.array([rotation_in(part.pose[:3, :3]) for part in parts])
     # They also stand a whole model up that was made with z up, which is no turn of its parts.
-    if not is_ours and (up := turns[0, 1, 2].round()) and np.allclose(turns[:, 1, 2], up, atol=1e-6):
+    if is_z_up := not is_ours and (up := turns[0, 1, 2].round()) and np.allclose(turns[:, 1, 2], up, atol=1e-6):
         turns = turns @ [[1, 0, 0], [0, 0, -up], [0, up, 0]]
-    turned = (
-        (part, UNTURNED if np.allclose(turn, UNTURNED, atol=1e-6) else turn)
-        for part, turn in zip(parts, turns, strict=True)
-    )
-    return tuple(part.changed(turn=turn) if is_ours or turn is not UNTURNED else part for part, turn in turned)
+
+    def turned(part: Part, turn: Floats) -> Part:
+        if not np.allclose(turn, UNTURNED, atol=1e-6):
+            return part.changed(turn=turn)
+        return part.changed(turn=UNTURNED if is_ours else found_axes(part.posed) if is_z_up else None)
+
+    return tuple(map(turned, parts, turns))
 
 
 def _ours(entry: Json) -> Json | None:
