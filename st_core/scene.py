@@ -18,9 +18,9 @@ from .formats.source import ModelFile
 from .geometry.arrays import Floats, face_normals
 from .geometry.camera import Camera
 from .geometry.crumbs import sweep_crumbs
-from .geometry.meshes import outward
 from .geometry.part import Dropped, Part
 from .geometry.rendering import View, exploded, render_parts
+from .geometry.replacing import stand_ins
 from .geometry.separation import separate
 from .geometry.simplification import simplify
 from .geometry.solids import absorbed, union
@@ -88,15 +88,17 @@ class Scene(Contents):
         return replace(self, seen=seen).with_parts(parts)
 
     def with_mesh(
-        self, key: PartKey, mesh: "trimesh.Trimesh | ModelFile", placement: str = Replacing.placement
+        self,
+        key: PartKey | Sequence[PartKey],
+        mesh: "trimesh.Trimesh | ModelFile",
+        placement: str = Replacing.placement,
     ) -> "Scene":
-        """Puts a changed or textured mesh, or all that a file holds, in a part's place."""
-        old = self.part(key)
-        new = outward(read_part(mesh, old.name, old.colour)).changed(source_volume=old.source_volume, labels=old.labels)
-        if Replacing(placement).placement == "fit":
-            scale = float(np.linalg.norm(old.size) / np.linalg.norm(new.size))
-            new = new.moved(old.pivot - scale * new.pivot, scale)
-        return replace(self._unseen([old])._changing([old], lambda _: new), is_separated=False)
+        """Puts a mesh, or all that a file holds, in a part's place. Several parts share it, each in its own pose."""
+        old = self.select(*(key if isinstance(key, Sequence) and not isinstance(key, str) else [key]))
+        if not old:
+            raise SceneError("Name at least one part to replace.")
+        new = stand_ins(read_part(mesh, old[0].name, old[0].colour), old, Replacing(placement))
+        return replace(self._unseen(old)._changing(old, lambda part: new[old.index(part)]), is_separated=False)
 
     def split(self, key: PartKey, plane: Plane | None = None, masks: Sequence[ArrayLike] | None = None) -> "Scene":
         """Cuts a part at its neck, by a plane, or by masks [H, W] on the picture. The largest piece keeps its name."""
@@ -159,7 +161,7 @@ class Scene(Contents):
         return replace(self.with_parts(*separate(self.parts, self.ground.name)), is_separated=True)
 
     def simplified(self, faces: int = Simplifying.faces, min_faces: int = Simplifying.min_faces) -> "Scene":
-        """With at most `faces` faces in all, and every part still closed."""
+        """With at most `faces` faces in all, and every part still whole and close to what it was."""
         settings = Simplifying(faces, min_faces)
         ground = self.ground.name if self.is_separated else None
         return self.with_parts(*simplify(self.parts, settings, ground)).noting(simplifying=settings.values())

@@ -1,15 +1,16 @@
 """Normals break at creases in every format, and in the preview."""
 
-import furnished
 import numpy as np
 import pytest
+import torch
 import trimesh
 from checks import assert_valid_glb
-from furniture import box
+from furniture import waves
 from pxr import Usd, UsdGeom
 from shapes import block, scene_of, sphere
 
 import st_core as st
+from benchmarks.fields import box
 from st_core.geometry.arrays import face_normals, unit
 from st_core.settings import Rendering
 
@@ -49,8 +50,8 @@ def test_a_box_is_flat_and_a_ball_is_round_in_every_format(tmp_path, suffix):
 @pytest.fixture(scope="module")
 def crate():
     """Rough, with chamfered edges, and askew to the lattice."""
-    layout = furnished.Layout([("crate", 0, box(1, 0.8, 0, 0.6, edge=0.02).at(0, 0, yaw=20))], tilt=0)
-    return st.extract_scene(furnished.fields(layout)[:1], 64)
+    smooth, noise = box((0, 0, 0), (0.8, 0.6, 0.5), 0.35), waves(0, 0.2)
+    return st.extract_scene([lambda points: smooth(points) + 0.002 * torch.from_numpy(noise(points.numpy()))], 64)
 
 
 @pytest.mark.parametrize("budget", [60, 150, 1000, 10**6])
@@ -58,6 +59,9 @@ def test_a_decoded_crate_is_no_pillow(crate, tmp_path, budget):
     simple = crate.simplified(budget, min_faces=12)
     path = simple.save(tmp_path / "crate.glb")
     assert leaning(*as_others_read(path)) < 3.5
+    if budget <= 1000:
+        unbroken = simple.parts[0].mesh
+        assert leaning(unbroken.triangles, unbroken.vertex_normals[unbroken.faces]) > 7
     (loaded,) = st.load_scene(path).parts
     np.testing.assert_array_equal(loaded.faces, simple.parts[0].faces)
     if budget == 150:

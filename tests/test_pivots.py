@@ -26,7 +26,7 @@ def dining():
 
 def test_a_turned_table_measures_as_a_table_and_round_things_are_not_turned(dining):
     yaws = {part.name: yaw_of(part.axes) for part in dining.parts if yaw_of(part.axes)}
-    assert yaws == pytest.approx({"table": 25, "chair_0": 25, "chair_2": 40}, abs=0.7)
+    assert yaws == pytest.approx({"table": 25, "chair_0": 25, "chair_2": 40}, abs=0.3)
     assert dining.part("table").own_size == pytest.approx([1.3, 0.75, 0.8], abs=0.01)
 
 

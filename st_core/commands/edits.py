@@ -43,7 +43,8 @@ class Edits:
         args = self.args
         for key, file in args.replace:
             mesh = ModelFile.at(Path(file))
-            self.scene = self.scene.with_mesh(self.name(key), mesh, **given(args, Replacing.specs()))
+            names = [key] if key in self.now_called else self.names(key)  # one name may hold a comma
+            self.scene = self.scene.with_mesh(names, mesh, **given(args, Replacing.specs()))
         if self.tidying:
             self._tidy()
         if args.keep:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -86,7 +87,8 @@ def _lines(template: str, rows: Floats | Ints) -> str:
 
 def write_ply(parts: Sequence[Part], path: Path) -> None:
     """A vertex is repeated for each of its normals. Where colours meet at one it has their mean, in sRGB."""
-    blocks, triangles = [], []
+    blocks: list[Any] = []
+    triangles = []
     for part in parts:
         normals, owners, corners = part.posed.split_normals()
         block = np.empty(len(owners), [("position", "<f4", 3), ("normal", "<f4", 3), ("colour", "u1", 4)])

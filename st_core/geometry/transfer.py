@@ -78,7 +78,7 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
     painted = replace(new, paint=_normalised(old.paint.mapped(probes[0][:: len(PROBES)], carried)))
     assert painted.paint is not None
     # A corner may just reach across the border between two materials.
-    crossing = (old.paint.face_materials[inset_faces].reshape(-1, 3).T != painted.paint.face_materials).any(axis=0)
+    crossing = (painted.paint.face_materials != old.paint.face_materials[inset_faces].reshape(-1, 3).T).any(axis=0)
     return with_patches(painted, crossing | _misfits(old.paint, painted.paint, *probes, nearest), old.paint, nearest)
 
 

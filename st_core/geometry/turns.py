@@ -8,7 +8,7 @@ from .shape import Shape
 
 UNTURNED: Floats = frozen(np.eye(3), np.float64)
 MOST_POINTS = 20_000
-# A footprint has a direction if it fills this much of its rectangle (a circle fills 0.79), or is this long for its width.
+# A footprint has a direction if it fills this much of its rectangle (a circle: 0.79), or is this elongated.
 RECTANGULAR, ELONGATED = 0.9, 1.6
 # So has a shape with this share of its sides within SQUARE degrees of one rectangle's. A round one has 0.18.
 WALLED, SQUARE = 0.45, 8

@@ -32,7 +32,7 @@ class Replacing(Settings):
     placement: str = choice(
         "fit",
         "as is",
-        help="fit scales and moves the mesh onto the old part, since most tools recentre it; as is trusts it.",
+        help="fit turns, scales and moves the mesh onto the old part, as most tools recentre it; as is trusts it.",
     )
 
 
