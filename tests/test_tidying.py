@@ -143,7 +143,16 @@ def test_the_walkable_surface_comes_to_zero_and_a_table_top_does_not():
     assert made("room", False)[0].drop("floor").placed().bounds[0, 1] == pytest.approx(0)
 
 
+def test_a_cart_stands_on_its_wheels():
+    wheels = {f"wheel_{x}{z}": sphere((x, -0.1, z), 0.12, 1) for x in (-0.8, 0.8) for z in (-0.8, 0.8)}
+    cart = scene_of(bed=block((0, 0, 0), (2, 0.05, 2)), load=block((0, 0.22, 0), (0.4, 0.4, 0.4)), **wheels)
+    assert cart.placed().bounds[0, 1] == pytest.approx(0)
+    assert_untouched(tilted(cart, 2))
+
+
 def test_scaling_by_a_known_part():
+    turned = yard().moved("crate", turn=25).placed(1, "width", size_of="crate")
+    assert turned.part("crate").volume == pytest.approx(1 * 0.8 * 0.6)
     placed = yard().placed(0.75, "height", size_of="crate")
     assert placed.part("crate").bounds[:, 1] == pytest.approx([0, 0.75])
     assert placed.settings["placing"]["size_of"] == "crate"

@@ -16,12 +16,13 @@ WALKABLE = 0.8  # the least upward share of a normal: a slope of 37 degrees
 COVER, PIECE = 0.5, 0.1
 # As shares of the scene's size: how far a thing that stands may hover and sink, and how tall it is at least.
 HOVER, SUNK, TALL = 0.02, 0.1, 0.02
+BENEATH = 0.03  # and how far anything may reach below the floor's underside
 SLAB = 0.1  # a surface this low, as a share of its width, is a floor even if all else hovers
 FLAT = 0.01  # of the scene's size: how far a piece of a torn floor may lie off the plane of the largest
 # Faces this near to upright or to level, as a sine, tell which way is up.
 ALIGNED = 0.3
-# As shares of the floor's tilt: how far things may miss it and still lean with it; and a pull that is just noise.
-MISS, IDLE = 0.25, 0.1
+# As shares of the floor's tilt: how far things may miss it and still lean with it, or lean and still be upright.
+MISS, UPRIGHT = 0.25, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,12 @@ def find_floor(parts: Sequence[Part]) -> Floor | None:
         under = heights[row * GRID + column]
         return bool(-SUNK * size < foot[1] - under < hover and part.bounds[1, 1] - under > TALL * size)
 
-    return floor if is_wide and height < 1 and any(stands(part) for part in parts if part not in pieces) else None
+    def lowest(of: Sequence[Part]) -> float:
+        return min(float((part.vertices @ floor.normal).min()) for part in of)
+
+    is_carried = lowest(parts) < lowest(pieces) - BENEATH * size  # as a car's floor is by its wheels
+    is_used = any(stands(part) for part in parts if part not in pieces)
+    return floor if is_wide and height < 1 and is_used and not is_carried else None
 
 
 def _from_above(part: Part, origin: Floats, cell: float) -> tuple[Ints, Floats]:
@@ -117,8 +123,8 @@ def leans_with(floor: Floor, parts: Sequence[Part]) -> bool:
     spacing, tilt = longest_side(parts) / 200, floor.normal[::2] / floor.normal[1]
     things = np.concatenate([Samples.of(part, spacing).normals for part in parts if part not in floor.parts])
     lean = _lean(things, tilt / 2)
-    if np.linalg.norm(lean - tilt / 2) < IDLE * np.linalg.norm(tilt):
-        # Balls and rocks favour no direction, so the floor's own sides and underside decide.
+    if min(np.linalg.norm(lean - tilt) / MISS, np.linalg.norm(lean) / UPRIGHT) > np.linalg.norm(tilt):
+        # Rocks and plants are square to neither, so the floor's own sides and underside decide.
         own = np.concatenate([Samples.of(part, spacing).normals for part in floor.parts])
         lean = _lean(own[own[:, 1] < ALIGNED], tilt / 2)
     return bool(np.linalg.norm(lean - tilt) < MISS * np.linalg.norm(tilt))

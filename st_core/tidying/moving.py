@@ -35,7 +35,7 @@ def placement_of(parts: Sequence[Part], settings: Placing, known: Part | None = 
     floaters = find_floaters(parts, Tidying.floater_size)
     parts = [part for part in parts if part not in floaters]
     bounds = bounds_of(parts)
-    extent = float((np.ptp(bounds, axis=0) if known is None else known.size)[AXES[settings.measure]].max())
+    extent = float((np.ptp(bounds, axis=0) if known is None else known.own_size)[AXES[settings.measure]].max())
     if extent <= 1e-9 * np.abs(bounds).max():
         raise SceneError(f"{repr(known.name) if known else 'The scene'} has no {settings.measure} to scale by.")
     origin, scale = bottom_centre(bounds), settings.size / extent
