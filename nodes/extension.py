@@ -2,7 +2,21 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import analysis, bridges, decoding, editing, files, loading, patches, pictures, rendering, sampling, tidying
+from . import (
+    analysis,
+    bridges,
+    decoding,
+    editing,
+    files,
+    loading,
+    matching,
+    naming,
+    patches,
+    pictures,
+    rendering,
+    sampling,
+    tidying,
+)
 from .downloads import serve_saved_scenes
 from .static_files import serve_under_any_name
 
@@ -13,5 +27,19 @@ class SceneTransporterExtension(ComfyExtension):
         serve_saved_scenes()
 
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        stages = (loading, pictures, patches, sampling, decoding, editing, tidying, rendering, files, bridges, analysis)
+        stages = (
+            loading,
+            pictures,
+            patches,
+            sampling,
+            decoding,
+            matching,
+            naming,
+            editing,
+            tidying,
+            rendering,
+            files,
+            bridges,
+            analysis,
+        )
         return [node for stage in stages for node in stage.NODES]

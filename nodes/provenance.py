@@ -8,6 +8,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 from typing import Any, Generic, TypeVar
 
 import comfy.samplers
@@ -62,6 +63,7 @@ class Encoded:
 
     context: Tensor
     framings: Sequence[Framing | None]
+    digests: Sequence[str]
     weights: Mapping[str, str]
 
 
@@ -163,9 +165,12 @@ def _describe(guider: Any, sampler: Any, sigmas: Tensor, count: int, tokens: int
     record = Record(weights, tokens=tokens, gated=gated, sampled=sampled)
     record = with_weights(record, "encoder", encoded.weights) if encoded else record
     framings, detections = encoded.framings if encoded else [None], options.get(DETECTIONS) or [None]
+    digests: Sequence[str | None] = encoded.digests if encoded else [None]
+    # ComfyUI tiles a short batch of conditionings over a longer one of latents.
+    items = islice(zip(cycle(framings), cycle(detections), cycle(digests)), count)
     return [
-        replace(record, framing=framings[index % len(framings)], edge_detection=detections[index % len(detections)])
-        for index in range(count)
+        replace(record, framing=framing, edge_detection=detection, picture_digest=digest)
+        for framing, detection, digest in items
     ]
 
 

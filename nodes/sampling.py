@@ -15,6 +15,7 @@ from torch import Tensor
 
 from .. import st_core as st
 from ..st_core.partpacker.dit import CHANNELS
+from ..st_core.record import picture_digest
 from ..st_core.sampling import check_batch_size, filled_in, sigmas
 from ..st_core.settings import Encoding, Sampling
 from ..st_core.transport.gate import Solved
@@ -69,7 +70,8 @@ class EncodeImage(io.ComfyNode):
         context = torch.cat(contexts).to(memory.intermediate_device())
         # In float32, because stock samplers make their noise in the latent's type.
         latent = {"samples": context.new_zeros(count, CHANNELS, 2 * tokens, dtype=torch.float32)}
-        encoded = Encoded(context, [FRAMINGS.about(pixels) for pixels in image], encoder.weights)
+        framings, digests = [FRAMINGS.about(pixels) for pixels in image], [picture_digest(pixels) for pixels in image]
+        encoded = Encoded(context, framings, digests, encoder.weights)
         positive, negative = [context, {PICTURES: image, KEY: encoded}], [torch.zeros_like(context[:, :1]), {}]
         return io.NodeOutput([positive], [negative], latent)
 

@@ -15,8 +15,10 @@ _HOMES = {
     "Gate": "transport.gate",
     "Bitmap": "geometry.materials",
     "Camera": "geometry.camera",
+    "Matcher": "matcher",
     "Rendering": "settings",
     "parts_table": "listing",
+    "pick_best": "choosing",
     "Material": "geometry.materials",
     "Paint": "geometry.paint",
     "Texture": "geometry.materials",
@@ -45,6 +47,7 @@ __all__ = ["SceneError", *_HOMES]
 
 if TYPE_CHECKING:
     from .analysis.probe import regroup as regroup
+    from .choosing import pick_best as pick_best
     from .decoding import extract_scene as extract_scene
     from .geometry.camera import Camera as Camera
     from .geometry.materials import Bitmap as Bitmap
@@ -56,6 +59,7 @@ if TYPE_CHECKING:
     from .image.framing import Picture as Picture
     from .image.framing import prepare_image as prepare_image
     from .listing import parts_table as parts_table
+    from .matcher import Matcher as Matcher
     from .measuring import overlap as overlap
     from .measuring import white_point_cloud as white_point_cloud
     from .partpacker.checkpoint import load_dit as load_dit

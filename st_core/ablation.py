@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from .pipeline import Pipeline
 from .recipe import Recipe
 from .resuming import Keys
 from .scene import load_scene
-from .settings import ADDED_RESIDUAL
+from .settings import ADDED_RESIDUAL, Scoring
 
 # Rows a to e are the paper's; its starred ones all equal a.3. Rows f are ours.
 ROWS: dict[str, dict[str, Any]] = {
@@ -59,7 +59,10 @@ def chosen_rows(names: Sequence[str] | None) -> list[str]:
 class Ablation:
     """Keeps each run's figures in a file of its own, named after everything that decides them."""
 
-    def __init__(self, pipeline: Pipeline, recipe: Recipe, out: Path, clouds: bool = False) -> None:
+    def __init__(
+        self, pipeline: Pipeline, recipe: Recipe, out: Path, clouds: bool = False, scoring: Scoring = Scoring()
+    ) -> None:
+        self.scoring = scoring
         self.pipeline, self.recipe, self.out, self.clouds = pipeline, recipe, out, clouds
         self.device = placement(pipeline.dit)[0]
         self._conditioning = lru_cache(maxsize=1)(lambda path: pipeline.condition(path, None, recipe.framing))
@@ -85,14 +88,14 @@ class Ablation:
         return result
 
     def _stored(self, path: Path) -> Result | None:
-        """An earlier run's result, if all of it is there."""
+        """An earlier run's result, if all of it is there. Those of 0.1.0 have no key for a score, and are kept."""
         try:
             result = dict(json.loads(path.read_bytes()))
             if self.clouds and "error" not in result:
                 np.load(path.with_suffix(".npy"))
         except (OSError, ValueError, EOFError):
             return None
-        return result
+        return None if self.scoring.score and result.get("score", 0) is None else result
 
     def _measure(self, picture: Path, recipe: Recipe, truth: Path | None, cloud: Path) -> Result:
         try:
@@ -104,6 +107,9 @@ class Ablation:
         except SceneError as error:
             return {"error": str(error)}
         figures = {"seconds": time.perf_counter() - start, "megabytes": peak_megabytes(self.device)}
+        figures["score"] = (
+            self.pipeline.matcher.matched(scene, conditioning.picture).score if self.scoring.score else None
+        )
         if truth is not None:
             figures["truth_iou"] = objects_iou(scene, load_scene(truth))
         if self.clouds:
@@ -135,19 +141,21 @@ def table(results: Sequence[Result]) -> str:
     unit = "picture" if len({result["picture"] for result in results}) > 1 else "seed"
     ungated = {(r["picture"], r["seed"]): r for r in results if r["row"] == UNGATED}
 
-    def change(result: Result) -> float | None:
+    def change(name: str, result: Result) -> float | None:
         other = ungated.get((result["picture"], result["seed"]), {})
-        return result["iou_max"] - other["iou_max"] if "iou_max" in other and other is not result else None
+        return None if other is result or None in (result.get(name), other.get(name)) else result[name] - other[name]
 
     columns: dict[str, tuple[Callable[[Result], float | None], int]] = {
         "IoU max": (lambda r: r["iou_max"], 4),
-        f"change from {UNGATED}": (change, 4),
+        f"change from {UNGATED}": (partial(change, "iou_max"), 4),
         "IoU mean": (lambda r: r["iou_mean"], 4),
         "Parts": (lambda r: r["parts"], 1),
+        "Score": (lambda r: r.get("score"), 3),
+        f"score's change from {UNGATED}": (partial(change, "score"), 3),
         "IoU with truth": (lambda r: r.get("truth_iou"), 3),
         "Seconds": (lambda r: r["seconds"], 2),
     }
-    lines = [["Row", "Setting", *columns, "Peak MB", "Failed"], ["---"] * (len(columns) + 4)]
+    lines = []
     for row in dict.fromkeys(result["row"] for result in results):
         runs = [result for result in results if result["row"] == row]
         good = [result for result in runs if "error" not in result]
@@ -156,7 +164,13 @@ def table(results: Sequence[Result]) -> str:
         peak = max((result["megabytes"] or 0 for result in good), default=0)
         lines.append([row, setting, *figures, f"{peak:.0f}" if peak else "-", f"{len(runs) - len(good)}/{len(runs)}"])
     causes = dict.fromkeys(f"- {result['picture']}: {result['error']}" for result in results if "error" in result)
-    return "\n".join([*(f"| {' | '.join(line)} |" for line in lines), *([""] if causes else []), *causes])
+    rows = markdown(["Row", "Setting", *columns, "Peak MB", "Failed"], lines)
+    return "\n".join([rows, *([""] if causes else []), *causes])
+
+
+def markdown(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = ([cell.replace("|", "\\|") for cell in row] for row in (heading, ["---"] * len(heading), *rows))
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _unit_means(results: Sequence[Result], unit: str, figure: Callable[[Result], float | None]) -> list[float]:

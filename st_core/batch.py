@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import takewhile
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from .dressing import Extras, Namer
 from .formats.files import export_scene
 from .formats.naming import numbered
+from .geometry.materials import Bitmap
+from .image.framing import Picture
 from .image.reading import read_mask
+from .matcher import coloured
 from .pipeline import Conditioning, Pipeline, StageProgress
 from .recipe import Finishing, Recipe
-from .resuming import Keys, check_is_file, counted, folders_by_key, is_done
+from .resuming import Keys, as_first_release, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
 
+CONTACT_SHEET = "candidates.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
 PICTURE_SUFFIXES = {
     ".png",
@@ -75,16 +80,27 @@ class _DoneMeanwhileError(Exception):
 
 
 class Batch:
-    def __init__(self, pipeline: Pipeline, recipe: Recipe, finishing: Finishing, masks: Masks, out: Path) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        recipe: Recipe,
+        finishing: Finishing,
+        extras: Extras,
+        namer: Namer | None,
+        masks: Masks,
+        out: Path,
+    ) -> None:
+        self.extras, self.namer = extras, namer
         self.pipeline, self.recipe, self.finishing, self.masks, self.out = pipeline, recipe, finishing, masks, out
         self.keys, self.stored = Keys.for_weights(pipeline.weights["digest"], pipeline.files), folders_by_key(out)
         self._conditioning = lru_cache(maxsize=1)(self._encode)  # a picture's seeds come one after another
 
     def run(self, job: Job, progress: StageProgress | None = None) -> tuple[Path, Scene | None]:
         """The scene's folder, and the scene unless another run has finished it."""
-        recipe, files = self.recipe.changed(seed=job.seed), [job.picture, *vars(self.masks).values()]
-        finishing = list(counted(self.finishing).values())
-        keys = self.keys.of(files, [recipe, self.finishing], self.pipeline.filled_in(recipe), finishing)
+        recipe = self.recipe.changed(seed=job.seed)
+        keys = self._keys(job, recipe, self.finishing)
+        if (earlier := as_first_release(self.finishing)) != self.finishing:
+            keys += self._keys(job, recipe, earlier)[1:]
         stored = [folder for key in keys for folder in self.stored.get(key, ())]
         for folder in (*stored, *takewhile(Path.exists, self._folders(job))):
             if is_done(folder, keys):
@@ -96,12 +112,25 @@ class Batch:
                 if is_done(folder, keys):  # reached only if that name was taken
                     raise _DoneMeanwhileError(folder)
 
-        scene = self.pipeline.scene(self._conditioning(job.picture), recipe, progress).noting(picture=job.picture.name)
-        scene = self.finishing.applied(scene)
+        conditioning = self._conditioning(job.picture)
+        scene, sheet = self.pipeline.chosen(conditioning, recipe, self.extras, progress)
+        scene = self.finishing.applied(
+            scene.noting(picture=job.picture.name), partial(self._dress, conditioning.picture)
+        )
+        attachments = {} if sheet is None else {CONTACT_SHEET: Bitmap.of(sheet).data}
         try:
-            return export_scene(scene, free_folders(), self.finishing.formats, keys[0]), scene
+            return export_scene(scene, free_folders(), self.finishing.formats, keys[0], attachments=attachments), scene
         except _DoneMeanwhileError as done:
             return done.args[0], None
+
+    def _keys(self, job: Job, recipe: Recipe, finishing: Finishing) -> list[str]:
+        files, chosen = [job.picture, *vars(self.masks).values()], (recipe, finishing, self.extras)
+        words = [self.namer.words] if self.namer else []
+        return self.keys.of(files, chosen, self.pipeline.filled_in(recipe), list(counted(finishing).values()), *words)
+
+    def _dress(self, picture: Picture, scene: Scene) -> Scene:
+        scene = coloured(scene, picture, self.extras.colouring) if self.extras.colouring else scene
+        return self.namer(scene) if self.namer else scene
 
     def _folders(self, job: Job) -> Iterator[Path]:
         return (self.out / name for name in numbered(job.name))

@@ -1,10 +1,14 @@
 """A scene's parts in words, for a terminal or a node's report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from .physics.supports import find_supports
 from .scene import Scene
 from .selection import join_names
+
+if TYPE_CHECKING:
+    from .matching.crops import Crop
 
 
 def parts_table(scene: Scene) -> str:
@@ -33,3 +37,15 @@ def tears_report(scene: Scene, remedy: str) -> list[str]:
 def _aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def seen_lines(scene: Scene) -> list[str]:
+    return [f"{index} {part.name}: {scene.seen[part.name]:.0%} seen" for index, part in enumerate(scene.parts)]
+
+
+def crop_lines(scene: Scene, crops: Mapping[str, "Crop"]) -> list[str]:
+    def line(crop: "Crop") -> str:
+        return f"{len(crop.mask)} pixels square, {crop.seen:.0%} seen" if crop.mask.any() else "hidden, so left out"
+
+    warning = ["The scene is a poor match for the picture, so the crops may show other things."] * scene.is_poor_match
+    return warning + [f"{name}: {line(crop)}" for name, crop in crops.items()]

@@ -1,34 +1,43 @@
 """The whole way from a picture to a scene, outside ComfyUI."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .choosing import Choice, candidate_recipes, pick_best
 from .decoding import decode_scene
 from .devices import pick_device, pick_dtype, streamed_encoder
 from .digests import weights_record
+from .dressing import Extras
+from .errors import SceneError
+from .geometry.arrays import Bytes
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
+from .matcher import Matcher, coloured
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
 from .partpacker.dinov2 import Encoder
 from .partpacker.dit import DiT
 from .partpacker.vae import Decoder
 from .recipe import Recipe
-from .record import Gated, Record, Sampled
+from .record import Gated, Record, Sampled, picture_digest
 from .sampling import draw_noise, filled_in, sample, sigmas
 from .scene import Scene
-from .settings import Framing
+from .settings import Choosing, Colouring, Framing
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
 
 # (stage, done, total)
 StageProgress = Callable[[str, int, int], None]
+
+
+def _taken(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: settings.pop(name) for name in names if name in settings}
 
 
 @dataclass(frozen=True)
@@ -73,11 +82,53 @@ class Pipeline:
         mask: Pixels | None = None,
         *,
         progress: StageProgress | None = None,
+        colour: bool = False,
         **settings: Any,
     ) -> Scene:
-        """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ..."""
-        recipe = Recipe.of(**settings)
-        return self.scene(self.condition(picture, mask, recipe.framing), recipe, progress)
+        """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ...
+
+        Also `best_of` and `candidates`, and with `colour`, `paint` and `texture_size`. A textured part's `mesh` is
+        split along its seams and so is not watertight, which is why a program has to ask for colour.
+        """
+        choosing, colouring = (_taken(settings, group.specs()) for group in (Choosing, Colouring))
+        if colouring and not colour:
+            raise SceneError(f"{min(colouring)} needs colour=True.")
+        recipe, extras = Recipe.of(**settings), Extras(Choosing(**choosing), Colouring(**colouring) if colour else None)
+        conditioning = self.condition(picture, mask, recipe.framing)
+        scene, _ = self.chosen(conditioning, recipe, extras, progress)
+        return coloured(scene, conditioning.picture, extras.colouring) if extras.colouring else scene
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher.of(self.encoder, *placement(self.dit))
+
+    def chosen(
+        self, conditioning: Conditioning, recipe: Recipe, extras: Extras, progress: StageProgress | None = None
+    ) -> tuple[Scene, Bytes | None]:
+        """The scene, with a camera if `extras` need one; and a contact sheet if it is the best of several."""
+        if extras.choosing.best_of > 1:
+            choice = self.best(conditioning, candidate_recipes(recipe, extras.choosing), progress)
+            return choice.scene.noting(choosing=extras.choosing.values()), choice.sheet
+        scene = self.scene(conditioning, recipe, progress)
+        return self.matcher.matched(scene, conditioning.picture) if extras.colouring else scene, None
+
+    def best(
+        self, conditioning: Conditioning, recipes: Iterable[Recipe], progress: StageProgress | None = None
+    ) -> Choice:
+        """Makes a scene from each recipe. One that fails, as a seed that decodes to nothing does, is passed over."""
+
+        def candidates() -> Iterator[Scene]:
+            fault, made = SceneError("There are no recipes to choose from."), False
+            for recipe in recipes:
+                try:
+                    yield self.matcher.matched(self.scene(conditioning, recipe, progress), conditioning.picture)
+                    made = True
+                except SceneError as error:
+                    fault = error
+            if not made:
+                raise fault
+
+        return pick_best(candidates(), conditioning.picture)
 
     def condition(self, source: PictureSource, mask: Pixels | None, framing: Framing) -> Conditioning:
         """Prepares a picture, and encodes it."""
@@ -134,6 +185,7 @@ class Pipeline:
             Gated.of(self._gate(conditioning, recipe), config.depth, schedule),
             Sampled(sampling.seed, len(schedule) - 1, sampling.cfg, sampling.preset),
             batch_index=0,
+            picture_digest=picture_digest(conditioning.picture.pixels),
         )
 
     def filled_in(self, recipe: Recipe) -> Recipe:

@@ -1,5 +1,6 @@
 """How a latent was made, for the manifest: what is known and had an effect, and nothing else."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -7,9 +8,16 @@ from typing import TYPE_CHECKING, Any
 from .settings import EdgeDetection, Framing, Gating
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from .transport.gate import Gate
 
 EDGE_SETTINGS = ("edge_weight", "edge_sensitivity", "anneal")
+
+
+def picture_digest(prepared: "Tensor") -> str:
+    """Tells prepared pictures [H, W, 3] apart. Nothing of the picture can be had back from it."""
+    return hashlib.sha256(prepared.float().mul(255).round().byte().cpu().numpy().tobytes()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,7 @@ class Record:
     sampled: Sampled | None = None
     batch_index: int | None = None  # which of the seed's draws the noise was; the first is 0
     continues: "Record | None" = None  # of the latent that the sampler started from
+    picture_digest: str | None = None  # of the prepared picture that was encoded
 
     def after(self, earlier: "Record | None", added_noise: bool) -> "Record":
         """A run that adds no noise goes on from the seed of the one before."""
@@ -79,6 +88,7 @@ class Record:
         return _known(
             {
                 "weights": dict(self.weights) or None,
+                "picture_digest": self.picture_digest,
                 "stages": self.sampled and _known(stages),
                 "framing": self.framing and self.framing.values(),
                 "edge_detection": _detection(self.edge_detection) if edges and self.edge_detection else None,

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from .dressing import Extras
 from .errors import SceneError
 from .formats.atomic import STAGING
 from .formats.manifest import MANIFEST
 from .recipe import Finishing, Recipe
-from .settings import Settings
+from .settings import Settings, Simplifying
 
 # Stored keys depend on this table, so it never changes. Any other setting counts only when it is off its default,
 # so adding one does not make finished work new. Whoever changes such a default must make the old one count.
@@ -28,6 +29,9 @@ ALWAYS_COUNTED = {
     "placing": "size measure",
     "formats": "glb obj ply stl usd mjcf preview",
 }
+# 0.1.0 lacked these stages, so what it finished serves a run that has them off as well as one that has them on.
+OFF_IN_FIRST_RELEASE = {"colouring": False}
+FIRST_RELEASE_MIN_FACES = 200
 HEAD = 8 << 20  # bytes
 
 
@@ -51,7 +55,14 @@ def counted(chosen: Recipe | Finishing) -> dict[str, dict[str, Any] | None]:
     }
 
 
-def _off_default(chosen: Recipe | Finishing) -> dict[str, Any]:
+def as_first_release(finishing: Finishing) -> Finishing:
+    """What the same command meant to 0.1.0."""
+    if finishing.simplifying is None or finishing.simplifying.min_faces != Simplifying.min_faces:
+        return finishing
+    return replace(finishing, simplifying=replace(finishing.simplifying, min_faces=FIRST_RELEASE_MIN_FACES))
+
+
+def _off_default(chosen: Recipe | Finishing | Extras) -> dict[str, Any]:
     """Of the settings and stages that `counted` leaves out."""
     groups: dict[str, Settings | None] = vars(chosen)
     usual = vars(type(chosen)())
@@ -85,12 +96,14 @@ class Keys:
         return cls(({"digest": digest}, _first_release_identity(files)))
 
     def of(
-        self, files: Iterable[Path | None], chosen: Iterable[Recipe | Finishing], filled_in: Recipe, *rest: Any
+        self, files: Iterable[Path | None], chosen: Iterable[Recipe | Finishing | Extras], filled_in: Recipe, *rest: Any
     ) -> list[str]:
         """The key for new work comes first. `filled_in` is the recipe with what the checkpoint decides."""
         inputs = [identity(file) for file in files]
-        changes = [changed for each in chosen if (changed := _off_default(each))]
-        works = ([inputs, [{"weights": weights, **counted(filled_in)}, *rest, *changes]] for weights in self.weights)
+        changes, works = [_off_default(each) for each in chosen], []
+        for weights in self.weights:
+            works.append([inputs, [{"weights": weights, **counted(filled_in)}, *rest, *filter(None, changes)]])
+            changes = [dict(changed.items() - OFF_IN_FIRST_RELEASE.items()) for changed in changes]
         return [hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:20] for work in works]
 
 

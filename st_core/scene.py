@@ -24,7 +24,7 @@ from .geometry.replacing import stand_ins
 from .geometry.separation import separate
 from .geometry.simplification import simplify
 from .geometry.solids import absorbed, union
-from .settings import Exporting, Moving, Placing, Plane, Rendering, Replacing, Simplifying, Tidying
+from .settings import Exporting, Moving, Naming, Placing, Plane, Rendering, Replacing, Simplifying, Tidying
 from .tidying.mending import FLOATER, plan_mending
 from .tidying.moving import movement_of, placement_of
 from .tidying.pieces import as_pieces, merged_labels, recoloured
@@ -72,6 +72,22 @@ class Scene(Contents):
         seen = {new_names.get(part, part.name): self.seen[part.name] for part in self.parts if part.name in self.seen}
         renamed = (part.changed(name=new_names.get(part, part.name)) for part in self.parts)
         return replace(self, seen=seen).with_parts(renamed)
+
+    def named(
+        self,
+        words: Sequence[str] | str | None = None,
+        certainty: float = Naming.certainty,
+        siglip: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+    ) -> "Scene":
+        """With nouns for names, from `words` or our own. Unless `siglip` names its folder, it is fetched: 813 MB."""
+        from .matching.names import name_parts  # these import torch
+        from .matching.siglip import siglip_folder
+
+        settings, folder = Naming(certainty), Path(siglip) if siglip else siglip_folder()
+        found = name_parts(self.parts, folder, device, [words] if isinstance(words, str) else words, settings)
+        names: dict[PartKey, str] = {part.name: new.name for part, new in zip(self.parts, found, strict=True)}
+        return self.rename(names).noting(naming=settings.values())
 
     def merge(self, *keys: PartKey, name: str | None = None) -> "Scene":
         """One solid from several, by default under the name of the first that is given."""

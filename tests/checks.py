@@ -14,7 +14,8 @@ from st_core.weights import EXAMPLE_PICTURES
 ROOT = Path(__file__).parent.parent
 VECTORS = ROOT / "tests" / "vectors"
 BLOCKS = EXAMPLE_PICTURES["blocks"]
-QUICK = ("--model", "mini", "--device", "cpu", "--steps", "4", "--resolution", "24")
+SMALL = ("--model", "mini", "--device", "cpu", "--steps", "4", "--resolution", "24")
+QUICK = (*SMALL, "--no-colour")  # for generate
 
 _VALIDATE = """
 const bytes = new Uint8Array(require("fs").readFileSync(process.argv[1]));

@@ -1,7 +1,12 @@
 """For each setting, a change that must show in the result. The pipeline's tests and the nodes' both go through them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 from PIL import Image
+from shapes import block, scene_of, sphere
+
+import st_core as st
 
 BASE = {"steps": 2, "resolution": 24}
 # Two volumes that overlap, one of them of many small solids.
@@ -47,6 +52,42 @@ CHANGES = {
     "split": (False, {"resolution": 48}),
     "min_size": (0.5, {"resolution": 48}),
 }
+# The other value of each setting that holds a scene against its picture.
+EXTRA_CHANGES = {
+    "colour": False,
+    "paint": "vertex colours",
+    "texture_size": 64,
+    "best_of": 2,
+    "candidates": "mixed",
+    "padding": 0.5,
+    "background": "picture",
+    "certainty": 0.0,
+    "score": False,
+}
+
+
+def as_options(settings):
+    words = []
+    for name, value in settings.items():
+        option = name.replace("_", "-")
+        words += [f"--{'' if value else 'no-'}{option}"] if isinstance(value, bool) else [f"--{option}", value]
+    return words
+
+
+def write_photographed(folder):
+    """A grey GLB, and a picture of it in colour from a known camera."""
+    colours = {"ground": (90, 170, 80), "crate": (200, 70, 40), "ball": (50, 80, 220), "post": (190, 120, 60)}
+    scene = scene_of(
+        ground=block((0, -0.55, 0), (1.8, 0.1, 1.4)),
+        crate=block((0.4, -0.25, -0.2), (0.7, 0.5, 0.5)),
+        ball=sphere((-0.1, -0.25, 0.4), 0.25),
+        post=block((-0.6, 0, -0.4), (0.2, 1.0, 0.2)),
+    )
+    camera = st.Camera(400, 300, (0, -0.2, 0), 4.5, 2.0, azimuth=-30, elevation=28)
+    painted = scene.with_parts(part.changed(colour=colours[part.name]) for part in scene.parts)
+    Image.fromarray(st.render(painted, st.Rendering(400), camera).pixels).save(folder / "photographed.png")
+    glb = scene.with_parts(part.changed(colour=(128, 128, 128)) for part in scene.parts).save(folder / "grey.glb")
+    return SimpleNamespace(glb=glb, picture=folder / "photographed.png", camera=camera, colours=colours)
 
 
 def before_and_after(name):

@@ -9,6 +9,7 @@ import torch
 from checks import (
     BLOCKS,
     QUICK,
+    SMALL,
     assert_refused,
     assert_solid,
     assert_valid_glb,
@@ -227,11 +228,11 @@ def test_every_format_at_4_metres_with_a_ball_in_an_l_shaped_room(cli, tmp_path)
     assert cli("edit", room().save(tmp_path / "room.glb"), "--out", tmp_path / "out", *edits, *formats)[0] == 0
     for suffix in formats[1:5]:
         assert rebuilt_from_files(tmp_path / "out", suffix)["floor"].bounds.ravel() == pytest.approx(
-            [-2, 0, -2, 2, 2.3, 2]
+            [-2, -0.2, -2, 2, 2.1, 2]
         )
     model, data = load_mjcf(tmp_path / "out/scene.xml")
     simulate(model, data)
-    assert data.body("ball").xipos == pytest.approx([0, 0, 0.4], abs=0.04)
+    assert data.body("ball").xipos == pytest.approx([0, 0, 0.2], abs=0.04)
 
 
 def test_ctrl_c_stops_a_decode_and_leaves_nothing(cli, tmp_path, monkeypatch):
@@ -261,13 +262,13 @@ def test_metrics_are_those_before_separating(cli, tmp_path, monkeypatch):
 
 
 def test_probe_decodes_the_groups(cli, tmp_path):
-    code, printed, _ = cli("probe", BLOCKS, "--out", tmp_path / "probe", *QUICK, "--groups", 3, "--no-split")
+    code, printed, _ = cli("probe", BLOCKS, "--out", tmp_path / "probe", *SMALL, "--groups", 3, "--no-split")
     assert (code, "Shared directions removed" in printed) == (0, True)
     assert {part["source_volume"] for part in manifest(tmp_path / "probe")["parts"]} == {0, 1, 2}
 
 
 def test_ablate_prints_every_row_and_resumes(cli, tmp_path, sampled):
-    command = ("ablate", BLOCKS, "--out", tmp_path, *QUICK, "--resolution", 16)
+    command = ("ablate", BLOCKS, "--out", tmp_path, *SMALL, "--no-score", "--resolution", 16)
     _, first, _ = cli(*command, "--rows", "a.1", "a.3", "--seed", 0, 1)
     assert (len(sampled), first.count("±") >= 8) == (4, True)
     assert cli(*command, "--rows", "a.1", "a.3", "--seed", 0, 1)[1] == first

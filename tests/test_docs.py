@@ -37,7 +37,11 @@ def test_the_commands_run(desk, cli, page):
     lines = [line.removeprefix(".venv/bin/") for block in blocks(ROOT / page, "sh") for line in block.splitlines()]
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith(("scenetransporter", "torchrun"))]
     assert commands
-    for program, *arguments in commands:
+    for number, (program, *arguments) in enumerate(commands):
+        # Fitting cameras is slow, and only the first scene is looked through.
+        arguments += ["--no-colour"] * ("generate" in arguments and number > 0) + ["--no-score"] * (
+            "ablate" in arguments
+        )
         arguments += STAND_IN if {"generate", "probe", "ablate"} & set(arguments) else []
         if program == "torchrun":
             subprocess.run(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-from checks import BLOCKS, QUICK, ROOT, VECTORS, manifest
+from checks import BLOCKS, QUICK, ROOT, SMALL, VECTORS, manifest
 
 import st_core as st
 from st_core import resuming
@@ -49,7 +49,8 @@ def test_a_scene_that_0_1_0_finished_is_not_redone(cli, tmp_path, as_in_0_1_0, j
     rewrite_manifest(folder, lambda stored: stored | {"job": job})
     command = ("generate", as_in_0_1_0, "--out", tmp_path / "out", *OPTIONS.split(), *STORED_JOBS[job].split())
     assert f"{folder}: done before" in cli(*command)[1]
-    assert "faces" in cli(*command, "--floor", 0.5)[1]
+    assert f"{folder}: done before" in cli(*command, "--no-colour")[1]
+    assert "faces" in cli(*command, "--floor", 0.5, "--no-colour")[1]
 
 
 def test_nor_is_its_ablation(cli, tmp_path, as_in_0_1_0):
@@ -125,7 +126,7 @@ def test_done_means_whole(cli, tmp_path, with_sizes):
 @pytest.mark.parametrize("suffix", ["json", "npy"])
 @pytest.mark.parametrize("kept", [0, 0.5])
 def test_an_ablation_mends_a_damaged_run(cli, tmp_path, suffix, kept):
-    command = ("ablate", BLOCKS, "--out", tmp_path, *QUICK, "--rows", "a.3", "--clouds")
+    command = ("ablate", BLOCKS, "--out", tmp_path, *SMALL, "--no-score", "--rows", "a.3", "--clouds")
     cli(*command)
     (file,) = tmp_path.glob(f"a.3/*.{suffix}")
     file.write_bytes(file.read_bytes()[: int(kept * file.stat().st_size)])

@@ -52,7 +52,17 @@ def test_a_setting_changes_the_result(name, mini, cli, folder, decoded, monkeypa
         if settings.keys() & set(PAINTS):
             values = {key: folder / value if key in FILES else value for key, value in settings.items()}
             options = [word for key, value in values.items() for word in (f"--{key.replace('_', '-')}", value)]
-            cli("generate", folder / "picture.png", "--out", out, "--model", "mini", "--formats", *options)
+            cli(
+                "generate",
+                folder / "picture.png",
+                "--out",
+                out,
+                "--model",
+                "mini",
+                "--no-colour",
+                "--formats",
+                *options,
+            )
             return st.load_scene(out / "picture/scene.glb")
         mask = read_mask(folder / settings.pop("mask")) if "mask" in settings else None
         return mini.generate(folder / "picture.png", mask, **settings)
@@ -70,7 +80,7 @@ def test_each_paint_goes_to_its_own_volume(volume, cli, mini, folder, decoded, m
     trace, sample = st.Trace(mini.dit.config.heads), st.Pipeline.sample
     monkeypatch.setattr(st.Pipeline, "sample", lambda *given: sample(*given, observer=trace))
     monkeypatch.setattr(st.Pipeline, "load", lambda *_: mini)
-    options = ("--steps", 1, "--resolution", 16, f"--paint-{'ab'[volume]}", folder / "paint.png")
+    options = ("--steps", 1, "--resolution", 16, "--no-colour", f"--paint-{'ab'[volume]}", folder / "paint.png")
     cli("generate", folder / "picture.png", "--out", tmp_path, "--model", "mini", *options)
     side = mini.dit.config.patches_a_side
     assert (trace.at(0, 0).plan[0].argmax(dim=0).view(side, side)[side // 4 : -side // 4, side // 4] == volume).all()

@@ -8,7 +8,12 @@ const CHARACTER = 6.2;
 const MARGINS = 24;
 const MOST_LINES = 12; // past this it scrolls
 // Pictures take whatever room is spare, so that they never push a saved workflow's node over its neighbour.
-const ROOM_FOR_PICTURES = { SceneTransporterPrepareImage: 280 };
+const ROOM_FOR_PICTURES = {
+  SceneTransporterPrepareImage: 280,
+  SceneTransporterColourFromPicture: 280,
+  SceneTransporterPickBestScene: 320,
+  SceneTransporterNameParts: 280,
+};
 
 function addReport(node, text, gallery) {
   const textHeight = () => {

@@ -12,12 +12,15 @@ from ..formats.points import save_point_cloud
 from ..measuring import overlap, white_point_cloud
 from ..recipe import Recipe
 from ..scene import load_scene
-from ..settings import Measuring, Probing
+from ..settings import Framing, Measuring, Probing, Scoring
 from .arguments import given
 
 
 def metrics(args: Namespace) -> None:
     settings = Measuring(**given(args, Measuring.specs()))
+    if args.pictures:
+        _compare(args)
+        return
     if args.cloud and len(args.scenes) > 1:
         raise SceneError("--cloud takes one scene.")
     for path in args.scenes:
@@ -25,6 +28,21 @@ def metrics(args: Namespace) -> None:
         print(json.dumps({"scene": str(path), "parts": len(scene.parts), **overlap(scene)}))
         if args.cloud:
             save_point_cloud(white_point_cloud(scene, settings.points), args.cloud)
+
+
+def _compare(args: Namespace) -> None:
+    from ..batch import find_pictures
+    from ..comparing import comparison, find_systems
+    from ..matcher import Matcher
+
+    if args.cloud:
+        raise SceneError("--cloud takes one scene, and no --pictures.")
+    framing, pictures = Framing(**given(args, Framing.specs())), find_pictures(args.pictures)
+    systems = find_systems(args.scenes, pictures)
+    matcher = Matcher.load(args.model, args.device)
+    with tqdm(total=sum(map(len, systems.values())), unit="scene", disable=None) as bar:
+        tables = comparison(systems, pictures, matcher, framing, bar.update)
+    print(tables)
 
 
 def probe(args: Namespace) -> None:
@@ -55,6 +73,7 @@ def ablate(args: Namespace) -> None:
     from .generation import recipe_and_seeds
 
     (recipe, seeds), rows, pictures = recipe_and_seeds(args), chosen_rows(args.rows), find_pictures(args.pictures)
-    ablation = Ablation(Pipeline.load(args.model, args.device), recipe, args.out, args.clouds)
+    scoring = Scoring(**given(args, Scoring.specs()))
+    ablation = Ablation(Pipeline.load(args.model, args.device), recipe, args.out, args.clouds, scoring)
     runs = [(picture, seed, row) for picture in pictures for seed in seeds for row in rows]
     print(table([ablation.result(*run) for run in tqdm(runs, unit="run", disable=None)]))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from ..dressing import Namer
 from ..errors import SceneError, one_line
 from ..formats.atomic import STAGING, check_free, write_new
 from ..formats.files import check_packages, export_scene
@@ -21,6 +22,7 @@ from ..scene import render as render_scene
 from ..settings import Exporting, Placing, Rendering, Simplifying
 from .arguments import given
 from .edits import Edits
+from .naming import namer_of
 
 
 def finishing_of(args: Namespace) -> Finishing:
@@ -36,16 +38,17 @@ def edit(args: Namespace) -> int:
     finishing = finishing_of(args)
     if args.size_of and args.size is None:
         raise SceneError("--size-of needs --size: how large that part is, in metres.")
+    namer = namer_of(args)
     source = args.scene / WHOLE_GLB if (args.scene / WHOLE_GLB).is_file() else args.scene
     if not source.is_dir():
-        print(_edit(source, args.out, args, finishing))
+        print(_edit(source, args.out, args, finishing, namer))
         return 0
 
     failures, scenes = [], _scenes_in(source)
     for number, (file, name) in enumerate(scenes.items(), start=1):
         try:
             key, out = _key(file, args), args.out / name
-            outcome = f"{out}: done before" if is_done(out, [key]) else _edit(file, out, args, finishing, key)
+            outcome = f"{out}: done before" if is_done(out, [key]) else _edit(file, out, args, finishing, namer, key)
             print(f"[{number}/{len(scenes)}] {file} -> {outcome}", flush=True)
         except Exception as error:  # one bad scene must not cost the rest
             if args.traceback:
@@ -58,10 +61,12 @@ def edit(args: Namespace) -> int:
     return 1 if failures else 0
 
 
-def _edit(file: Path, out: Path, args: Namespace, finishing: Finishing, key: str | None = None) -> str:
+def _edit(
+    file: Path, out: Path, args: Namespace, finishing: Finishing, namer: Namer | None, key: str | None = None
+) -> str:
     """Writes the folder, and says what is in it."""
     check_free(out)
-    edits = Edits(load_scene(file), args)
+    edits = Edits(load_scene(file), args, namer)
     scene = replace(finishing, placing=None).applied(edits.applied())
     if finishing.placing:
         size_of = edits.name(args.size_of) if args.size_of else None
@@ -84,6 +89,7 @@ def _key(file: Path, args: Namespace) -> str:
     """Names the work by the options and by every file that it reads, so that a second run resumes."""
     options = {name: value for name, value in vars(args).items() if name not in ("scene", "out", "traceback")}
     files = [file, *(mesh for _, mesh in args.replace), *(mask for _, *masks in args.split_masks for mask in masks)]
+    files += [args.words] if args.words else []
     return hashlib.sha256(repr((options, [identity(Path(each)) for each in files])).encode()).hexdigest()[:20]
 
 

@@ -3,7 +3,9 @@
 from argparse import Namespace
 from pathlib import Path
 
+from ..dressing import Namer
 from ..errors import SceneError
+from ..formats.naming import part_names
 from ..formats.source import ModelFile
 from ..image.reading import read_mask
 from ..scene import Scene
@@ -15,8 +17,8 @@ from .arguments import given
 class Edits:
     """Indices and kinds count in the saved scene, whatever has happened since. Any member stands for a merged part."""
 
-    def __init__(self, saved: Scene, args: Namespace) -> None:
-        self.saved, self.scene, self.args = saved, saved, args
+    def __init__(self, saved: Scene, args: Namespace, namer: Namer | None = None) -> None:
+        self.saved, self.scene, self.args, self.namer = saved, saved, args, namer
         self.tidying = args.tidy or bool(given(args, Tidying.specs()))
         self.now_called: dict[str, str | None] = {part.name: part.name for part in saved.parts}
 
@@ -89,6 +91,16 @@ class Edits:
         typed = {self.name(key): name for key, name in self.args.rename}
         self.scene = self.scene.rename({**typed})
         self._follow({**typed})
+        if self.namer:
+            self._name(self.namer, list(typed.values()))
+
+    def _name(self, namer: Namer, typed: list[str]) -> None:
+        """The names that were typed stay, and a noun that one of them has taken is numbered."""
+        pairs = zip(self.scene.parts, namer(self.scene).parts, strict=True)
+        nouns = {old.name: new.name for old, new in pairs if old.name not in typed}
+        free = list(zip(nouns, part_names([*typed, *nouns.values()])[len(typed) :], strict=True))
+        self.scene = self.scene.rename(dict(free)).noting(naming=namer.settings.values())
+        self._follow(dict(free))
 
 
 def _number(text: str) -> float:

@@ -12,18 +12,31 @@ from tqdm import tqdm
 
 from ..batch import Batch, Masks, find_pictures, plan_jobs
 from ..devices import pick_device
-from ..errors import one_line
+from ..dressing import Extras, Namer
+from ..errors import SceneError, one_line
 from ..image.reading import read_mask
 from ..pipeline import Pipeline, StageProgress
 from ..recipe import Recipe
+from ..settings import Choosing, Colouring, Dressing
 from ..weights import EXAMPLE_PICTURES
 from .arguments import given
 from .editing import finishing_of
+from .naming import namer_of
 
 
 def recipe_and_seeds(args: Namespace) -> tuple[Recipe, list[int]]:
     recipe = Recipe.of(**given(args, Recipe.specs()))
     return recipe, [recipe.changed(seed=seed).sampling.seed for seed in args.seeds or [recipe.sampling.seed]]
+
+
+def extras_of(args: Namespace, namer: Namer | None) -> Extras:
+    is_coloured, colouring = Dressing(**given(args, Dressing.specs())).colour, given(args, Colouring.specs())
+    choosing = Choosing(**given(args, Choosing.specs()))
+    if colouring and not is_coloured:
+        raise SceneError(f"--{min(colouring).replace('_', '-')} does nothing with --no-colour. Leave one of them out.")
+    if choosing.candidates == "mixed" and choosing.best_of == 1:
+        raise SceneError("--candidates mixed needs --best-of 2 or more.")
+    return Extras(choosing, Colouring(**colouring) if is_coloured else None, namer.settings if namer else None)
 
 
 @contextmanager
@@ -45,12 +58,14 @@ def generate(args: Namespace) -> int:
     jobs, masks = plan_jobs(find_pictures(args.pictures), seeds), Masks(args.mask, args.paint_a, args.paint_b)
     for mask in filter(None, vars(masks).values()):
         read_mask(mask)
+    namer = namer_of(args)
+    extras = extras_of(args, namer)
     args.out.mkdir(parents=True, exist_ok=True)
     rank, workers = _join_workers()
     device = pick_device(args.device)
     if device.type == "cpu" and args.model != "mini" and not args.device:
         print("torch sees no GPU, so a full-size model takes hours a scene. See docs/troubleshooting.md.", flush=True)
-    batch = Batch(Pipeline.load(args.model, device), recipe, finishing, masks, args.out)
+    batch = Batch(Pipeline.load(args.model, device), recipe, finishing, extras, namer, masks, args.out)
 
     failures, own = [], jobs[rank::workers]
     for number, job in enumerate(tqdm(own, unit="scene", disable=len(own) < 2 or None), start=1):

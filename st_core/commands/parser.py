@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ..version import VERSION
-from .options import analysis, editing, generation
+from .options import analysis, editing, generation, matching
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,7 +24,7 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(handler=handler)
         return sub
 
-    for family in (generation, editing, analysis):
+    for family in (generation, matching, editing, analysis):
         family.declare(command)
     doctor = command("doctor.doctor", "Check the device, the kernel and the weights, for a bug report.")
     doctor.add_argument("folders", type=Path, nargs="*", metavar="FOLDER", help="more places to look for weights")

@@ -82,9 +82,8 @@ class Contents:
         dropped = "".join(f"; {count} dropped: {reason}" for reason, count in reasons.most_common(4))
         score = "" if self.score is None else f", score {self.score:.2f}"
         if self.is_poor_match:
-            score += (
-                " (a poor match for the picture" + ", so its colours are flat" * ("colouring" in self.settings) + ")"
-            )
+            is_flat = self.settings.get("colouring", {}).get("paint") == "flat"
+            score += f" (a poor match for the picture{', so its colours are flat' * is_flat})"
         degrees = self.settings.get("tidying", {}).get("degrees")
         dropped = (f"; levelled by {degrees:.1f} degrees" if degrees else "") + dropped
         return f"{len(self.parts)} part{'s' * (len(self.parts) > 1)}, {self.face_count:,} faces{score}{dropped}"

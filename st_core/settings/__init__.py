@@ -1,8 +1,21 @@
 """Every setting's default, range and explanation, written once for Python, the nodes and the command line."""
 
-from .analysis import Measuring, Probing
+from .analysis import Measuring, Probing, Scoring
+from .colouring import Colouring, Cropping, Naming
 from .exporting import Exporting
-from .generation import ADDED_RESIDUAL, RESOLUTION, Decoding, Encoding, Gating, Sampling, Stages, Transport
+from .generation import (
+    ADDED_RESIDUAL,
+    MATCHING_MODEL,
+    RESOLUTION,
+    Choosing,
+    Decoding,
+    Dressing,
+    Encoding,
+    Gating,
+    Sampling,
+    Stages,
+    Transport,
+)
 from .pictures import EdgeDetection, Framing
 from .scenes import Editing, Placing, Rendering, Replacing, Simplifying
 from .spec import Settings, Spec
@@ -10,8 +23,13 @@ from .tidying import Moving, Plane, Splitting, Tidying
 
 __all__ = [
     "ADDED_RESIDUAL",
+    "MATCHING_MODEL",
     "RESOLUTION",
+    "Choosing",
+    "Colouring",
+    "Cropping",
     "Decoding",
+    "Dressing",
     "EdgeDetection",
     "Editing",
     "Encoding",
@@ -20,12 +38,14 @@ __all__ = [
     "Gating",
     "Measuring",
     "Moving",
+    "Naming",
     "Placing",
     "Plane",
     "Probing",
     "Rendering",
     "Replacing",
     "Sampling",
+    "Scoring",
     "Settings",
     "Simplifying",
     "Spec",

@@ -19,3 +19,8 @@ class Probing(Settings):
 @dataclass(frozen=True)
 class Measuring(Settings):
     points: int = number(10_000, 1, 1_000_000, "Points in the white cloud. ULIP-2 and Uni3D take 10000.")
+
+
+@dataclass(frozen=True)
+class Scoring(Settings):
+    score: bool = switch(True, "Fit a camera to each scene, and score how well it matches its picture.")

@@ -103,3 +103,20 @@ class Stages(Settings):
     edges: bool = switch(True, "Smooth the gate's cost up to the picture's edges.")
     foreground_only: bool = switch(False, "Transport only the foreground, so that the backdrop uses no budget.")
     separate: bool = switch(True, "Cut overlaps between parts away.")
+
+
+# Whose encoder matches a scene with a picture, where none is loaded already. The score was tuned with this one.
+MATCHING_MODEL = "mini"
+
+
+@dataclass(frozen=True)
+class Dressing(Settings):
+    colour: bool = switch(True, "Fit a camera, and take colours from the picture. Off, parts get arbitrary colours.")
+
+
+@dataclass(frozen=True)
+class Choosing(Settings):
+    best_of: int = number(1, 1, 64, "Make this many scenes from different seeds, and keep the best match.")
+    candidates: str = choice(
+        "alike", "mixed", help="mixed switches the gate for every other candidate, so that the score decides on it."
+    )

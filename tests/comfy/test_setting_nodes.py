@@ -4,9 +4,10 @@ import pytest
 import torch
 from checks import manifest, relative_error
 from server import PREFIX
-from setting_cases import CHANGES, PAINTS, VOLUMES, before_and_after, write_pictures
+from setting_cases import CHANGES, EXTRA_CHANGES, PAINTS, VOLUMES, before_and_after, write_pictures
+from test_matching_nodes import photographed
 
-from st_core.settings import Decoding
+from st_core.settings import Colouring, Cropping, Decoding
 
 pytestmark = pytest.mark.xdist_group("comfyui")
 SHAPING = [*Decoding.specs(), "separate"]
@@ -67,3 +68,16 @@ def test_each_setting_changes_the_parts(graph, name):
         )
         volumes.append([part["volume"] for part in manifest(folder)["parts"]])
     assert volumes[0] != volumes[1]
+
+
+def test_each_setting_changes_the_colours_or_the_crops(graph):
+    """`colour`, `best_of` and `candidates` are a matter of wiring here. test_matching_nodes.py has `certainty`."""
+    _, inputs = photographed(graph)
+    scene, frame = graph.PickBestScene(**inputs), inputs["frame"]
+    changes = {group: [{}, *({name: EXTRA_CHANGES[name]} for name in group.specs())] for group in (Colouring, Cropping)}
+    coloured = (graph.ColourFromPicture(**inputs | {"scene": scene}, **change) for change in changes[Colouring])
+    usual, *others = graph.values(*(graph.RenderScene(scene=each, view="camera", image_size=300) for each in coloured))
+    assert not any(torch.equal(usual, other) for other in others)
+    crops = (graph.PartToPicture(scene=scene, frame=frame, parts="crate", **change) for change in changes[Cropping])
+    usual, *others = graph.values(*crops)
+    assert not any(torch.equal(usual, other) for other in others)

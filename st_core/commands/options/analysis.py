@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from ...settings import Measuring, Probing
+from ...settings import Measuring, Probing, Scoring
 from ..arguments import AddCommand, add_settings
 from .generation import add_model, add_recipe
+from .matching import add_matching
 
 
 def declare(command: AddCommand) -> None:
@@ -12,8 +13,11 @@ def declare(command: AddCommand) -> None:
     metrics.add_argument(
         "scenes", type=Path, nargs="+", metavar="GLB", help="with --pictures, also a folder for each system"
     )
+    text = "files, or folders of pictures: score each scene against the picture of its name, and print tables"
+    metrics.add_argument("--pictures", type=Path, nargs="+", metavar="PICTURE", help=text)
     metrics.add_argument("--cloud", type=Path, metavar="NPY", help="save one scene's white point cloud")
     add_settings(metrics, Measuring.specs())
+    add_matching(metrics)
 
     probe = command("analysis.probe", "Sample a picture, regroup the latent's tokens, and decode the groups.")
     probe.add_argument("picture", type=Path, metavar="PICTURE")
@@ -27,5 +31,6 @@ def declare(command: AddCommand) -> None:
     ablate.add_argument("--out", type=Path, required=True, metavar="DIR", help="keeps each run's figures")
     ablate.add_argument("--rows", nargs="+", metavar="ROW", help="only these rows, such as a.1 a.3 [all]")
     ablate.add_argument("--clouds", action="store_true", help="also save each scene's white point cloud")
+    add_settings(ablate, Scoring.specs())
     add_model(ablate)
     add_recipe(ablate, seeds=True)

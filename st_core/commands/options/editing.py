@@ -6,7 +6,8 @@ from typing import Any
 
 from ...settings import Moving, Placing, Rendering, Replacing, Simplifying, Tidying
 from ...settings.exporting import FORMATS
-from ..arguments import AddCommand, add_settings
+from ..arguments import AddCommand, add_device, add_settings
+from .naming import add_naming
 
 
 def declare(command: AddCommand) -> None:
@@ -36,6 +37,7 @@ def declare(command: AddCommand) -> None:
     step("--recolour", "PARTS COLOUR", "such as '#b5651d' or teal")
     step("--rename", "PART NAME", "the other edits take the old name")
     edit.add_argument("--separate", action="store_true", help="cut overlaps away")
+    add_device(add_naming(edit))
     edit.add_argument("--size-of", metavar="PART", help="--size and --measure are this part's, not the scene's")
     add_output(edit, "the new scene's folder; for a folder of scenes, it gets a folder for each")
 
