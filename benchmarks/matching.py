@@ -1,9 +1,12 @@
-"""How well cameras are fitted, and what the score is worth.
+"""How well cameras are fitted, what the score is worth, and how well parts are coloured and named.
 
 python -m benchmarks.matching pairs FOLDER     NAME.glb with NAME.png or .jpg, and NAME.json if the camera is known
 python -m benchmarks.matching wrong FOLDER     each picture with other pictures' meshes, which should score as poor
 python -m benchmarks.matching render FOLDER    writes such pairs, of furnished scenes
 python -m benchmarks.matching best-of          choosing among the mini model's seeds by the score
+python -m benchmarks.matching hidden           colours of what the camera does not see, on rendered scenes
+python -m benchmarks.matching nouns            names for the parts of coloured rendered scenes
+python -m benchmarks.matching million          the time for the camera, the score and the textures of a million faces
 """
 
 import argparse
@@ -22,6 +25,7 @@ import st_core as st
 from st_core.ablation import interval
 from st_core.geometry.camera import Camera
 from st_core.geometry.part import Part
+from st_core.matching.colouring import colour_parts
 from st_core.matching.figure import Figure
 from st_core.matching.fitting import match_picture
 from st_core.matching.reference import Encode, Reference, shrunk
@@ -29,6 +33,7 @@ from st_core.matching.score import Match
 from st_core.measuring import objects_iou
 from st_core.partpacker.checkpoint import placement
 
+from . import colours
 from .measure import hardware, print_table
 from .rendered_pairs import write_pairs
 
@@ -49,6 +54,7 @@ class Result:
     match: Match
     fills_frame: bool
     seconds: float  # of all cores together
+    colour_error: float  # as a share of what one flat colour gives
 
     @property
     def error(self) -> float | None:
@@ -84,7 +90,8 @@ def measured(pair: Pair, encode: Encode, views: Path | None = None) -> Result:
     if views:
         views.mkdir(parents=True, exist_ok=True)
         Image.fromarray(_tile(parts, reference, match.camera)).save(views / f"{pair.name}.png")
-    return Result(pair, match, reference.fills_frame, seconds)
+    coloured = colour_parts(parts, match.camera, original, is_poor=match.is_poor).parts
+    return Result(pair, match, reference.fills_frame, seconds, colours.colour_error(coloured, match.camera, original))
 
 
 def print_results(results: Sequence[Result]) -> None:
@@ -104,6 +111,10 @@ def print_results(results: Sequence[Result]) -> None:
             within = f"{sum(error <= 10 for error in errors)} of {len(errors)} within 10"
             rows.append([f"Camera error, {kind}", f"median {np.median(errors):.1f} degrees; {within}"])
     rows.append(["Poor matches", f"{sum(result.match.is_poor for result in results)} of {len(results)}"])
+    shares = [result.colour_error for result in results]
+    rows.append(
+        ["Colour error, as a share of one flat colour's", f"mean {np.mean(shares):.2f}; at most {max(shares):.2f}"]
+    )
     seconds = [result.seconds for result in results]
     rows.append(["Camera and score, core-seconds", f"median {np.median(seconds):.1f}; at most {max(seconds):.1f}"])
     print_table(["Measure", "Result"], rows)
@@ -142,25 +153,31 @@ def print_choices(scenes: Sequence[Sequence[tuple[float, Match]]]) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measure", choices=["pairs", "wrong", "render", "best-of"])
+    parser.add_argument("measure", choices=["pairs", "wrong", "render", "best-of", "hidden", "nouns", "million"])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--model", default="mini", help="whose encoder to use")
     parser.add_argument("--views", type=Path, help="a folder for each picture beside its fitted view")
     parser.add_argument("--others", type=int, default=2, help="wrong: how many meshes for each picture")
-    parser.add_argument("--count", type=int, default=100, help="render, best-of: how many scenes")
+    parser.add_argument("--count", type=int, default=100, help="how many scenes to make")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--crowded", action="store_true", help="best-of: 7 to 10 objects that may touch")
     args = parser.parse_args(arguments)
-    if args.measure != "best-of" and not args.folder:
+    if args.measure in ("pairs", "wrong", "render") and not args.folder:
         parser.error(f"{args.measure} needs a folder")
     seeds = range(args.first_seed, args.first_seed + args.count)
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))  # the furnished scenes
     if args.measure == "render":
-        sys.path.append(str(Path(__file__).parents[1] / "tests"))  # the furnished scenes
         write_pairs(args.folder, seeds)
+        return
+    if args.measure in ("hidden", "nouns"):
+        (colours.print_hidden if args.measure == "hidden" else colours.print_nouns)(seeds)
         return
 
     pipeline = st.Pipeline.load(args.model)
     print(hardware(torch.device(placement(pipeline.dit)[0])), end="\n\n")
+    if args.measure == "million":
+        colours.print_million(encoder_of(pipeline))
+        return
     if args.measure == "best-of":
         from training.scenes import TEST_SEEDS
 

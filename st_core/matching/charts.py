@@ -11,7 +11,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from ..geometry.arrays import Flags, Floats, Ints
+from ..geometry.arrays import Flags, Floats, Ints, face_normals
 from ..geometry.camera import view_axes
 from ..geometry.raster import cast_rays
 from .ownership import Claim
@@ -25,6 +25,7 @@ MOST_CELLS = 640
 COARSE_CELLS = 12, 48  # along a part, where colours are only guessed
 LEAST_FACING = 0.15
 LAYERS = 3
+MOST_SMOOTHED = 150_000  # faces; beyond that it would take most of the time
 # Fewer of a part's trusted cells than this do not earn a chart of their own.
 LEAST_SHARE = 0.01
 
@@ -95,10 +96,22 @@ class Layout:
 
     def _sides(self) -> Ints:
         """[F]: which of SIDES each face looks at. The uneven weights keep a 45 degree plane whole."""
-        x, y, z = self.layer.normals
+        x, y, z = self._smooth_normals()
         along_x, along_y, along_z = np.abs(x), 1.25 * np.abs(y), 0.8 * np.abs(z)
         upright = np.where(along_x > along_z, np.int8(3) * (x < 0), 2 + np.int8(3) * (z < 0))
         return np.where(along_y > np.maximum(along_x, along_z), 1 + np.int8(3) * (y < 0), upright)
+
+    def _smooth_normals(self) -> Floats:
+        """[3, F]. A groove or a tile's edge that is finer than a cell goes with the surface around it."""
+        normals, corners = self.layer.normals, self.part.faces.T
+        if len(self.free) > MOST_SMOOTHED:
+            return normals
+        smooth = face_normals(self.part.vertices, self.part.faces)
+        is_small = np.einsum("xf,xf->f", smooth, smooth) < self.coarse**4
+        for _ in range(2):
+            sums = np.stack([np.bincount(corners.ravel(), np.tile(axis, 3)) for axis in smooth])
+            smooth = sums.take(corners[0], axis=1) + sums.take(corners[1], axis=1) + sums.take(corners[2], axis=1)
+        return np.where(is_small & (not self.layer.is_two_sided), smooth, normals)
 
     def _in_picture(self) -> tuple[Flags, Flags]:
         """[F] each: the faces within the picture's frame, and those that show in trusted cells."""

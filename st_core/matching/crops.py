@@ -7,14 +7,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..geometry.arrays import Bytes, Flags
+from ..geometry.arrays import Bytes, Flags, Floats
 from ..geometry.camera import Camera
 from ..geometry.part import Part
 from ..settings.colouring import Cropping
-from .ownership import Claim, claims_on
-from .visibility import Grid, cut_out, grown
+from .ownership import HALO_CELLS, STRAY, Claim, claims_on
+from .visibility import Grid, cut_out, grown, nearest_of
 
-BLANK_SIDE = 64 + 8  # not 64: ComfyUI takes an empty mask of that size for no mask at all
+BYTES_A_CELL = 12  # the difference in colour that counts as much as a cell of distance
+BLANK_SIDE = 72  # not 64: ComfyUI takes an empty mask of that size for no mask at all
 
 
 class Crop(NamedTuple):
@@ -40,14 +41,21 @@ def part_crops(
 
 
 def _cells(claims: Sequence[Claim], index: int, grid: Grid) -> Flags:
-    """A part's cells, out to its outline in the picture: foreground that no part covers goes to the nearest."""
+    """A part's cells, out to its outline in the picture: a doubtful one goes to the trusted one most like it."""
     own, taken = np.zeros((2, *grid.foreground.shape), bool)
     for other, claim in enumerate(claims):
-        (own if other == index else taken)[claim.box] |= claim.region & grown(claim.trusted, 2)
+        (own if other == index else taken)[claim.box] |= claim.trusted
     if not own.any():
         return own
-    to_own, to_taken = (cv2.distanceTransform((~cells).astype(np.uint8), cv2.DIST_L2, 3) for cells in (own, taken))
-    return np.asarray((to_own < to_taken) & (to_own <= max(2, 0.02 * grid.side)) & grown(grid.foreground))
+
+    def costs(cells: Flags) -> tuple[Floats, Floats]:
+        distances, nearest = nearest_of(cells)
+        unlike = cv2.absdiff(grid.colours, grid.colours.reshape(-1, 3).take(nearest, axis=0)).max(axis=2)
+        return distances, BYTES_A_CELL * distances + unlike * grid.foreground
+
+    distances, cost = costs(own)
+    is_near = (distances <= max(HALO_CELLS + 2, STRAY * grid.side)) & grown(grid.foreground)
+    return np.asarray(is_near & (cost < costs(taken)[1]) if taken.any() else is_near)
 
 
 def _crop(claims: Sequence[Claim], index: int, grid: Grid, settings: Cropping) -> Crop:

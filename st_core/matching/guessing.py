@@ -16,6 +16,7 @@ PALETTE = 6
 ALIKE = 36.0  # colours within this distance, in bytes, count as one
 # What makes two spots alike, with lengths in the part's size: things are banded by height, and tops differ from sides.
 HEIGHT, ACROSS, RADIUS, SLOPE, BEARING = 2.5, 0.5, 0.7, 0.45, 0.1
+DOUBT = 20.0
 MIRROR_SLACK = 0.02  # of the part's size
 TWIN = 0.25  # how far the logarithms of two parts' measures may differ
 
@@ -77,8 +78,10 @@ class Guess:
         weights *= weights
         np.reciprocal(weights, out=weights)
         tallies = (weights @ self.ballots.reshape(len(self.traits), -1)).reshape(len(points), -1, 4)
+        # Far from all that was seen, no spot outvotes the rest, and the commonest kind has the benefit of the doubt.
+        tallies[:, 0] *= 1 + np.minimum(DOUBT * weights.max(axis=1, keepdims=True) ** -0.5, 3)
         # The leading kind takes nearly all, so that red and white do not make pink.
-        lead = (tallies[..., 3] / tallies[..., 3].max(axis=1, keepdims=True)) ** 2
+        lead = (tallies[..., 3] / tallies[..., 3].max(axis=1, keepdims=True)) ** 3
         totals = np.einsum("pk,pkc->pc", lead, tallies)
         return np.asarray(totals[:, :3] / totals[:, 3:])
 

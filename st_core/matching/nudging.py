@@ -11,10 +11,12 @@ from .visibility import AROUND, Box, Grid, Layer, at, centres, corner_of, grown,
 DIRECTIONS = 8
 OUTLINE_POINTS = 160
 # How far a side of a part may move: as a share of the foreground's side, and of the part's own.
-REACH, OWN_REACH = 0.04, 0.6
+REACH, OWN_REACH = 0.06, 0.8
 MOST_STRETCH = 0.25
 # Edges score 0 to 1. A move must gain this much, and this much more at its full reach.
 LEAST_GAIN, RESTRAINT = 0.06, 0.15
+# And this much more for a part as large as the foreground: the camera is fitted to it already.
+LARGE_GAIN = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,14 +88,17 @@ def nudge_of(layer: Layer, visible: Flags, scene_depth: Floats, grid: Grid, edge
         best = best + step[scores(best + step).argmax()]
     before, after = scores(np.stack([0 * best, best]))
     stretch = (best[1] - best[0]) / size
-    return Nudge(1 + stretch, best[0] - low * stretch) if after > before + LEAST_GAIN else STILL
+    is_better = after - before > LEAST_GAIN + LARGE_GAIN * size.prod() / grid.side**2
+    return Nudge(1 + stretch, best[0] - low * stretch) if is_better else STILL
 
 
 def _outline(layer: Layer, visible: Flags, scene_depth: Floats) -> tuple[Floats, Ints]:
     """Points [N, 2] of the grid, and the direction across the outline at each. What a nearer part draws is left out."""
     chosen = visible & grown(~visible)
     depth = layer.sight.depth[chosen]
-    chosen[chosen] = cv2.erode(scene_depth, AROUND)[chosen] > depth - 6 * layer.cell_length(depth)
+    chosen[chosen] = cv2.erode(np.where(visible, np.inf, scene_depth), AROUND)[chosen] > depth - 6 * layer.cell_length(
+        depth
+    )
     soft = cv2.GaussianBlur(visible.astype(np.float32), (0, 0), 1.0)
     inward = np.column_stack([cv2.Sobel(soft, -1, dx, 1 - dx)[chosen] for dx in (1, 0)])
     angles, kept = np.arctan2(inward[:, 1], inward[:, 0]), some(len(inward), OUTLINE_POINTS)

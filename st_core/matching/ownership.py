@@ -11,7 +11,7 @@ from ..geometry.arrays import Bytes, Flags, Floats, Ints
 from ..geometry.camera import Camera
 from ..geometry.part import Part
 from .nudging import Nudge, edge_strengths, nudge_of
-from .visibility import AROUND, Box, Grid, Layer, at, corner_of, each, front_most, grown, nearest_of
+from .visibility import Box, Grid, Layer, at, corner_of, each, front_most, grown, nearest_of
 
 LEVELS = 16  # of each channel, in a histogram of colours
 # As shares of the foreground's side: how far a neighbour's colours may stray, and how far they usually do.
@@ -20,6 +20,8 @@ STRAY, USUAL_STRAY = 0.04, 0.008
 ODDS = 5.0
 MOST_FOREIGN = 0.7
 FEWEST_CELLS = 4
+# How many cells deep a cut-out may keep a fringe of its backdrop, and by how many bytes that differs from the inside.
+HALO_CELLS, HALO_CONTRAST = 3, 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Claim:
         cells, is_on = layer.locate(layer.samples)
         if not layer.is_two_sided:
             is_on &= layer.facing(layer.samples, layer.normals[:, layer.sample_faces].T) > 0
-        return float((is_on & at(self.region, self.place(cells))).mean())
+        return float((is_on & at(grown(self.region), self.place(cells))).mean())
 
 
 def claims_on(parts: Sequence[Part], camera: Camera, original: Bytes) -> tuple[Grid, list[Claim]]:
@@ -79,6 +81,17 @@ def histogram(bins: Ints) -> Floats:
     return np.asarray(gaussian_filter(counts, 0.7, truncate=3).ravel() / max(len(bins), 1))
 
 
+def _halo(grid: Grid) -> Flags:
+    """Cells along the cut that are unlike the foreground just inside them."""
+    inside, halo = ~grown(~grid.foreground, HALO_CELLS), np.zeros_like(grid.foreground)
+    if inside.any():
+        distances, nearest = nearest_of(inside)
+        rim = grid.foreground & ~inside & (distances < 2 * HALO_CELLS)
+        deeper = grid.colours.reshape(-1, 3)[nearest[rim]].astype(int)
+        halo[rim] = np.abs(grid.colours[rim] - deeper).max(axis=1) > HALO_CONTRAST
+    return halo
+
+
 class _Judge:
     """Near an outline, tells by its colour whether a cell shows the part that covers it, or the neighbour."""
 
@@ -87,7 +100,7 @@ class _Judge:
         order = np.argsort(owners, axis=None, kind="stable")
         ends = np.searchsorted(owners.ravel()[order], np.arange(count + 1))
         self.shares = np.stack([histogram(own) for own in np.split(self.bins.ravel()[order], ends)[1:-1]])
-        self.clear_of_backdrop = ~grown(~grid.foreground)
+        self.clear_of_backdrop = ~grown(~grid.foreground) & ~_halo(grid)
 
     def maps(self, index: int, box: Box) -> tuple[Flags, Flags]:
         """The part's region, and what is trusted of it."""
@@ -96,12 +109,12 @@ class _Judge:
         own = region & ~self._foreign(index, box, region, others) if region.any() and others.any() else region
         # A cell on an outline mixes both sides. A part too thin to have any others makes do with them.
         inner = own & self.clear_of_backdrop[box]
-        choices = inner & ~grown(others | (region & ~own)), inner, own
+        choices = inner & ~grown(~own), inner, own
         enough = max(FEWEST_CELLS, int(np.count_nonzero(own)) // 10)
         return region, next((cells for cells in choices if np.count_nonzero(cells) >= enough), region)
 
     def _foreign(self, index: int, box: Box, region: Flags, others: Flags) -> Flags:
-        distances, nearest = nearest_of(others)
+        distances, nearest = nearest_of(self.grid.foreground[box] & ~region)[0], nearest_of(others)[1]
         neighbours, bins = self.owners[box].ravel()[nearest[region]], self.bins[box][region]
         distances = distances[region] / self.grid.side
         # A thin part's own histogram is largely its neighbours', which is taken out first.
@@ -113,5 +126,5 @@ class _Judge:
         # What strays from a neighbour hangs together with it; a patch further in is the part's own pattern.
         pieces = np.asarray(cv2.connectedComponents(foreign)[1], np.int32)
         touching = np.zeros(pieces.max() + 1, bool)
-        touching[pieces[cv2.dilate(others.astype(np.uint8), AROUND, iterations=3) > 0]] = True
+        touching[pieces[grown(~region, 2)]] = True
         return np.asarray(touching[pieces] & (foreign > 0))

@@ -10,18 +10,19 @@ from ..errors import SceneError
 LONGEST_WORD = 80
 MOST_WORDS = 2000
 
-_OURS = """
-floor, wall, ceiling, door, window, stairs, pillar, roof, chimney, fireplace, rug, curtain
-table, chair, stool, bench, sofa, bed, shelves, cabinet, wardrobe, counter, piano
-lamp, candle, picture, mirror, clock, cushion, book, vase, potted plant, basket, bin, statue
-television, computer, keyboard, speaker, fridge, stove, sink, toilet, bathtub
-bowl, plate, mug, bottle, jar, teapot, pan, knife, spoon, fruit, bread, cake
-box, crate, barrel, chest, bag, ball, guitar, ladder, pipe, wheel, sword, shield, hammer
-house, tower, castle, tent, bridge, fence, well, windmill, fountain, street lamp, sign, flag, umbrella, slide, swing
-ground, pond, rock, tree, bush, flower, leaf, mushroom, cactus, log, cloud
-car, truck, bicycle, boat, aeroplane, train, cart
-person, robot, dog, cat, horse, bird, fish, teddy bear, hat, helmet, shoe
-"""
+# By the longest side that such a thing usually has, in metres.
+_OURS = {
+    0.12: "mug, fruit, jar, spoon, candle",
+    0.25: "bowl, plate, bottle, teapot, pan, knife, bread, cake, book, vase, ball, clock, hat, helmet, shoe, bird",
+    0.5: "lamp, cushion, basket, bin, computer, keyboard, speaker, stool, bag, hammer, cat, fish, teddy bear, box",
+    0.8: "chair, picture, mirror, crate, barrel, chest, television, stove, sink, toilet, wheel, shield, dog",
+    1.2: "table, window, cabinet, potted plant, guitar, sword, bush, log, sign, flag, umbrella, chimney, fireplace",
+    2.0: "door, rug, curtain, bench, sofa, bed, shelves, wardrobe, counter, piano, fridge, bathtub, ladder, person",
+    2.5: "bicycle, cart, horse, well, tent, slide, swing, fountain, stairs, pillar, street lamp, fence",
+    4.0: "floor, wall, ceiling, tree, car, boat, pond",
+    7.0: "ground, roof, house, truck, bridge, tower, windmill, castle, aeroplane, train",
+    None: "rock, statue, robot, pipe, flower, leaf, mushroom, cactus, cloud",
+}
 
 
 def parse_words(text: str) -> list[str]:
@@ -54,4 +55,5 @@ def read_words(path: str | os.PathLike[str]) -> list[str]:
     return words
 
 
-NOUNS = tuple(parse_words(_OURS))
+USUAL_SIZES = {word: size for size, words in _OURS.items() for word in parse_words(words)}
+NOUNS = tuple(USUAL_SIZES)
