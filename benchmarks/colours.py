@@ -6,6 +6,7 @@ import tracemalloc
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
+import trimesh
 from scipy.spatial import KDTree
 
 from st_core.devices import pick_device
@@ -80,7 +81,8 @@ def hidden_errors(parts: Sequence[Part], camera: Camera, seed: int, rebuilt: Seq
         is_facing = ((camera.axes[2] if camera.orthographic else points - camera.position) * normals).sum(axis=1) < 0
         return is_facing & (projected[:, 2] < at(depth, projected) + slack) & (at(picture[..., 3], projected) > 0)
 
-    seen = [part.vertices[is_seen(part.vertices, part.posed.vertex_normals)] for part in rebuilt]
+    meshes = (trimesh.Trimesh(part.vertices, part.faces, process=False) for part in rebuilt)
+    seen = [mesh.vertices[is_seen(mesh.vertices, mesh.vertex_normals)] for mesh in meshes]
     totals, names = np.zeros(3), [part.name for part in parts]
     for part, own_seen in zip(colour_parts(rebuilt, camera, picture).parts, seen, strict=True):
         index, normals = names.index(part.name), face_normals(part.vertices, part.faces).T
