@@ -6,9 +6,10 @@ import furnished
 import numpy as np
 import pytest
 import trimesh
-from checks import assert_refused, assert_solid, assert_valid_glb, manifest
+from checks import ROOT, assert_refused, assert_solid, assert_valid_glb, manifest
 from PIL import Image
 from shapes import block, scene_of, sphere, textured, yard
+from test_docs import blocks
 
 import st_core as st
 from st_core.selection import join_names, selected, split_names
@@ -203,3 +204,13 @@ def test_a_folder_of_scenes_is_edited_resumably_and_a_bad_one_costs_only_itself(
     assert (code, output.count("done before")) == (0, 2)
     code, output, errors = cli(*edit, 3)  # other work never passes for done, nor overwrites
     assert (code, output, errors.count("exists")) == (1, "", 2)
+
+
+def test_the_manual_runs(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = ROOT / "docs/editing.md"
+    for line in blocks(page, "sh")[0].splitlines():
+        code, _, errors = cli(*line.split()[1:], *["--steps", 10] * (" demo " in line))
+        assert code == 0, errors
+    exec(blocks(page, "python")[0], made := {})
+    assert made["scene"].part(2).own_size[1] == pytest.approx(0.75)
