@@ -12,6 +12,7 @@ from torch import Tensor
 from .dressing import Extras, Namer
 from .formats.files import export_scene
 from .formats.naming import numbered
+from .geometry.colours import to_bytes
 from .geometry.materials import Bitmap
 from .image.framing import Picture
 from .image.reading import read_mask
@@ -21,7 +22,7 @@ from .recipe import Finishing, Recipe
 from .resuming import Keys, as_first_release, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
 
-CONTACT_SHEET = "candidates.png"
+PREPARED_PICTURE, CONTACT_SHEET = "picture.png", "candidates.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
 PICTURE_SUFFIXES = {
     ".png",
@@ -117,7 +118,8 @@ class Batch:
         scene = self.finishing.applied(
             scene.noting(picture=job.picture.name), partial(self._dress, conditioning.picture)
         )
-        attachments = {} if sheet is None else {CONTACT_SHEET: Bitmap.of(sheet).data}
+        pictures = {PREPARED_PICTURE: to_bytes(conditioning.picture.pixels.numpy()), CONTACT_SHEET: sheet}
+        attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
         try:
             return export_scene(scene, free_folders(), self.finishing.formats, keys[0], attachments=attachments), scene
         except _DoneMeanwhileError as done:

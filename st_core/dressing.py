@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .scene import Scene
-from .settings import Choosing, Colouring, Naming
+from .settings import Choosing, Colouring, Naming, Tidying
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Extras:
     choosing: Choosing = Choosing()
     colouring: Colouring | None = Colouring()
     naming: Naming | None = None
+    tidying: Tidying | None = Tidying()
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from .recipe import Recipe
 from .record import Gated, Record, Sampled, picture_digest
 from .sampling import draw_noise, filled_in, sample, sigmas
 from .scene import Scene
-from .settings import Choosing, Colouring, Framing
+from .settings import Choosing, Colouring, Framing, Tidying, TidyingStage
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
@@ -38,6 +38,10 @@ StageProgress = Callable[[str, int, int], None]
 
 def _taken(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: settings.pop(name) for name in names if name in settings}
+
+
+def _tidied(scene: Scene, settings: Tidying | None) -> Scene:
+    return scene.tidied(**settings.values()) if settings else scene
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,7 @@ class Pipeline:
         *,
         progress: StageProgress | None = None,
         colour: bool = False,
+        tidy: bool = TidyingStage.tidy,
         **settings: Any,
     ) -> Scene:
         """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ...
@@ -93,7 +98,8 @@ class Pipeline:
         choosing, colouring = (_taken(settings, group.specs()) for group in (Choosing, Colouring))
         if colouring and not colour:
             raise SceneError(f"{min(colouring)} needs colour=True.")
-        recipe, extras = Recipe.of(**settings), Extras(Choosing(**choosing), Colouring(**colouring) if colour else None)
+        recipe, tidying = Recipe.of(**settings), Tidying() if TidyingStage(tidy).tidy else None
+        extras = Extras(Choosing(**choosing), Colouring(**colouring) if colour else None, tidying=tidying)
         conditioning = self.condition(picture, mask, recipe.framing)
         scene, _ = self.chosen(conditioning, recipe, extras, progress)
         return coloured(scene, conditioning.picture, extras.colouring) if extras.colouring else scene
@@ -107,13 +113,17 @@ class Pipeline:
     ) -> tuple[Scene, Bytes | None]:
         """The scene, with a camera if `extras` need one; and a contact sheet if it is the best of several."""
         if extras.choosing.best_of > 1:
-            choice = self.best(conditioning, candidate_recipes(recipe, extras.choosing), progress)
+            choice = self.best(conditioning, candidate_recipes(recipe, extras.choosing), progress, extras.tidying)
             return choice.scene.noting(choosing=extras.choosing.values()), choice.sheet
-        scene = self.scene(conditioning, recipe, progress)
+        scene = _tidied(self.scene(conditioning, recipe, progress), extras.tidying)
         return self.matcher.matched(scene, conditioning.picture) if extras.colouring else scene, None
 
     def best(
-        self, conditioning: Conditioning, recipes: Iterable[Recipe], progress: StageProgress | None = None
+        self,
+        conditioning: Conditioning,
+        recipes: Iterable[Recipe],
+        progress: StageProgress | None = None,
+        tidying: Tidying | None = None,
     ) -> Choice:
         """Makes a scene from each recipe. One that fails, as a seed that decodes to nothing does, is passed over."""
 
@@ -121,7 +131,8 @@ class Pipeline:
             fault, made = SceneError("There are no recipes to choose from."), False
             for recipe in recipes:
                 try:
-                    yield self.matcher.matched(self.scene(conditioning, recipe, progress), conditioning.picture)
+                    scene = _tidied(self.scene(conditioning, recipe, progress), tidying)
+                    yield self.matcher.matched(scene, conditioning.picture)
                     made = True
                 except SceneError as error:
                     fault = error

@@ -30,7 +30,7 @@ ALWAYS_COUNTED = {
     "formats": "glb obj ply stl usd mjcf preview",
 }
 # 0.1.0 lacked these stages, so what it finished serves a run that has them off as well as one that has them on.
-OFF_IN_FIRST_RELEASE = {"colouring": False}
+OFF_IN_FIRST_RELEASE = {"colouring": False, "tidying": False}
 FIRST_RELEASE_MIN_FACES = 200
 HEAD = 8 << 20  # bytes
 

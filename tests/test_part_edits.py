@@ -212,5 +212,5 @@ def test_the_manual_runs(cli, tmp_path, monkeypatch):
     for line in blocks(page, "sh")[0].splitlines():
         code, _, errors = cli(*line.split()[1:], *["--steps", 10] * (" demo " in line))
         assert code == 0, errors
-    exec(blocks(page, "python")[0], made := {})
+    exec(blocks(page, "python")[0], made := {})  # noqa: S102
     assert made["scene"].part(2).own_size[1] == pytest.approx(0.75)

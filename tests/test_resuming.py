@@ -50,6 +50,7 @@ def test_a_scene_that_0_1_0_finished_is_not_redone(cli, tmp_path, as_in_0_1_0, j
     command = ("generate", as_in_0_1_0, "--out", tmp_path / "out", *OPTIONS.split(), *STORED_JOBS[job].split())
     assert f"{folder}: done before" in cli(*command)[1]
     assert f"{folder}: done before" in cli(*command, "--no-colour")[1]
+    assert f"{folder}: done before" in cli(*command, "--no-tidy")[1]
     assert "faces" in cli(*command, "--floor", 0.5, "--no-colour")[1]
 
 
@@ -104,6 +105,8 @@ def test_done_means_whole(cli, tmp_path, with_sizes):
     command = ("generate", BLOCKS, "--out", tmp_path, *QUICK, "--formats", "glb", "obj", "ply", "stl", "preview")
     cli(*command)
     folder = tmp_path / "blocks"
+    if not with_sizes:
+        (folder / "picture.png").unlink()  # 0.1.0 did not write it
     keys, files = [manifest(folder)["job"]], [file for file in folder.rglob("*") if file.is_file()]
     if not with_sizes:
         rewrite_manifest(folder, lambda stored: {key: value for key, value in stored.items() if key != "sizes"})

@@ -6,7 +6,8 @@ import furnished
 import numpy as np
 import pytest
 import trimesh
-from checks import assert_solid, manifest
+from checks import BLOCKS, QUICK, assert_solid, manifest
+from PIL import Image
 from scipy.spatial.transform import Rotation
 from shapes import block, scene_of, sphere, yard
 
@@ -178,3 +179,17 @@ def test_neighbours_are_not_taken_for_a_torn_object():
     scene = den(left=left, right=right)
     assert [sorted(pieces) for pieces in scene.torn] == [["left", "right"]]
     assert scene.with_parts(part.changed(source_volume=0) for part in scene.parts).torn == []
+
+
+def test_generating_tidies_unless_told_not_to_and_saves_the_picture(cli, mini, monkeypatch, tmp_path):
+    left, right = (block((x, 0.25, -1), (1, 0.5, 0.5)) for x in (-0.5, 0.5))
+    flawed = tilted(den(left=left, right=right, speck=sphere((0, 1, 0), 0.02)), 2)
+    monkeypatch.setattr(st.Pipeline, "load", lambda *_: mini)
+    monkeypatch.setattr(st.Pipeline, "scene", lambda *_: flawed)
+    command = "generate", BLOCKS, "--out", tmp_path, *QUICK, "--formats"
+    output = cli(*command)[1]
+    assert all(words in output for words in ("levelled by 2.0 degrees", "1 dropped: a floater", "--merge-torn"))
+    assert "5 parts" in cli(*command, "--no-tidy")[1]  # and so it was other work
+    assert [len(mini.generate(BLOCKS, **how).parts) for how in ({}, {"tidy": False}, {"best_of": 2})] == [4, 5, 4]
+    saved = np.asarray(Image.open(tmp_path / "blocks/picture.png")) / 255
+    np.testing.assert_allclose(saved, st.prepare_image(BLOCKS).pixels, atol=0.51 / 255)

@@ -15,9 +15,10 @@ from ..devices import pick_device
 from ..dressing import Extras, Namer
 from ..errors import SceneError, one_line
 from ..image.reading import read_mask
+from ..listing import tears_report
 from ..pipeline import Pipeline, StageProgress
 from ..recipe import Recipe
-from ..settings import Choosing, Colouring, Dressing
+from ..settings import Choosing, Colouring, Dressing, Tidying, TidyingStage
 from ..weights import EXAMPLE_PICTURES
 from .arguments import given
 from .editing import finishing_of
@@ -36,7 +37,8 @@ def extras_of(args: Namespace, namer: Namer | None) -> Extras:
         raise SceneError(f"--{min(colouring).replace('_', '-')} does nothing with --no-colour. Leave one of them out.")
     if choosing.candidates == "mixed" and choosing.best_of == 1:
         raise SceneError("--candidates mixed needs --best-of 2 or more.")
-    return Extras(choosing, Colouring(**colouring) if is_coloured else None, namer.settings if namer else None)
+    tidying = Tidying() if TidyingStage(**given(args, TidyingStage.specs())).tidy else None
+    return Extras(choosing, Colouring(**colouring) if is_coloured else None, namer.settings if namer else None, tidying)
 
 
 @contextmanager
@@ -82,6 +84,8 @@ def generate(args: Namespace) -> int:
             tqdm.write(
                 f"[{number}/{len(own)}] {job.picture} -> {folder}: {scene.summary() if scene else 'done before'}"
             )
+            for offer in tears_report(scene, "edit --merge-torn merges it.") if scene and extras.tidying else ():
+                tqdm.write(f"  {offer}")
             sys.stdout.flush()
 
     failures = _from_all_workers(failures, workers)

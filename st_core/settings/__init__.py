@@ -19,7 +19,7 @@ from .generation import (
 from .pictures import EdgeDetection, Framing
 from .scenes import Editing, Placing, Rendering, Replacing, Simplifying
 from .spec import Settings, Spec
-from .tidying import Moving, Plane, Splitting, Tidying
+from .tidying import Moving, Plane, Splitting, Tidying, TidyingStage
 
 __all__ = [
     "ADDED_RESIDUAL",
@@ -52,5 +52,6 @@ __all__ = [
     "Splitting",
     "Stages",
     "Tidying",
+    "TidyingStage",
     "Transport",
 ]

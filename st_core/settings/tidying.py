@@ -19,6 +19,13 @@ class Tidying(Settings):
 
 
 @dataclass(frozen=True)
+class TidyingStage(Settings):
+    """In a graph, wiring Tidy Scene in says this."""
+
+    tidy: bool = switch(True, "Level a tilted scene and drop its floaters, where there is a floor to judge by.")
+
+
+@dataclass(frozen=True)
 class Splitting(Settings):
     method: str = choice(
         "neck", "plane", "masks", help="Cut where the part is narrowest, by a plane, or around masks on the picture."

@@ -18,7 +18,9 @@ def as_pieces(whole: Part, pieces: Sequence[Part], taken: Collection[str], tell_
     if labels.mass is not None:
         labels = labels.updated({"density": labels.mass / whole.volume})
     names = (name for number in count(2) if (name := f"{whole.name[: LONGEST_NAME - 6]}_{number}") not in taken)
-    first, *others = (piece.changed(labels=labels, turn=None) for piece in sorted(pieces, key=lambda piece: -piece.volume))
+    first, *others = (
+        piece.changed(labels=labels, turn=None) for piece in sorted(pieces, key=lambda piece: -piece.volume)
+    )
     return [first] + [
         piece.changed(name=next(names), colour=part_colour(index) if tell_apart else whole.colour)
         for index, piece in enumerate(others, start=len(taken))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from ...recipe import Recipe
-from ...settings import Choosing, Colouring, Dressing
+from ...settings import Choosing, Colouring, Dressing, TidyingStage
 from ...weights import EXAMPLE_PICTURES
 from ..arguments import AddCommand, add_device, add_settings
 from .editing import add_output
@@ -22,6 +22,7 @@ def declare(command: AddCommand) -> None:
         sub.add_argument("--mask", type=Path, metavar="FILE", help="the foreground, in either polarity")
         sub.add_argument("--paint-a", type=Path, metavar="FILE", help="white where the picture should go to volume A")
         sub.add_argument("--paint-b", type=Path, metavar="FILE", help="white where it should go to volume B")
+        add_settings(sub.add_argument_group("tidying"), TidyingStage.specs())
         add_settings(sub.add_argument_group("colouring"), Dressing.specs() | Colouring.specs())
         add_settings(sub.add_argument_group("choosing"), Choosing.specs())
         add_naming(sub)
