@@ -11,19 +11,21 @@ import numpy as np
 
 from . import quadrics
 from .arrays import Flags, Floats, Ints, dot, face_normals, unit
+from .edges import Edges
 from .quadrics import summed
 from .shape import Shape
 from .shells import split_by_label
+from .trials import Origin, Trial
 
 CHEAPEST = 0.25  # the share of the edges that a round chooses from
-AREA_EXPONENT = 0.5  # at 0 the cost is the error summed over the surface, which neglects thin things; at 1, its mean
+AREA_EXPONENT = 0.7  # at 0 the cost is the error summed over the surface, which neglects thin things; at 1, its mean
 SHORT_FIRST = 1e-9  # times its squared length: the cost of an edge in a plane
 OVERSHOOT = 0.03
+# Once so few of the edges are free, tolerances grow by this factor, until they are so loose as to mean nothing.
+CORNERED, LOOSENING, LOOSEST = 0.25, 1.15, 1.0
 KNIFE = 0.7  # the length of the sum of two faces' normals where they enclose 40 degrees
 NEEDLE = 0.85  # the mean cosine between a tip's edges and its axis
 PIN = 0.003  # the area that a pinned vertex weighs as much as
-LEAST_COSINE = 0.3  # between a face's normals before and after
-THINNEST = 1e-3  # a face's height over its length
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,15 +39,21 @@ class Collapsible:
     stuck: Flags  # [F, 3]: the edge from that corner to the next cannot collapse until something near it moves
     copies: Ints  # [M]: how often each mesh counts
     floors: Ints  # [M]: the fewest faces for each
+    # Quadrics know only the mean error. The largest is measured against the first meshes.
+    origin: Origin
+    at_faces: Ints  # [W]: for each of their vertices, a face that is within the tolerance of it
+    tolerances: Floats  # [M]
 
     @classmethod
-    def of(cls, shapes: Sequence[Shape], copies: Sequence[int], floors: Sequence[int]) -> "Collapsible":
+    def of(
+        cls, shapes: Sequence[Shape], copies: Sequence[int], floors: Sequence[int], tolerances: Sequence[float]
+    ) -> "Collapsible":
         whole = Shape.joined(shapes)
         points, faces = np.ascontiguousarray(whole.vertices.T), whole.faces.astype(np.int64)
         normals, count = face_normals(whole.vertices, faces), len(whole.vertices)
         planes = quadrics.of_planes(normals, points[:, faces[:, 0]], np.sqrt(dot(normals, normals)) / 6)
         # A border or a knife's edge could recede within its faces' planes, so a plane stands upright on it.
-        edges, directions = _Edges(faces, count), unit(normals.T).T
+        edges, directions = Edges(faces, count), unit(normals.T).T
         agreement = summed(directions, edges.of_corners, len(edges.a))
         is_exposed = (edges.face_counts != 2) | (dot(agreement, agreement) < KNIFE**2)
         face, corner = np.nonzero(is_exposed[edges.of_corners])
@@ -58,7 +66,20 @@ class Collapsible:
         tips = np.flatnonzero(dot(ways, ways) > (NEEDLE * np.bincount(edges.near, minlength=count)) ** 2)
         sums[:, tips] += quadrics.of_points(points[:, tips], np.full(len(tips), PIN))
         owners = np.repeat(np.arange(len(shapes)), [len(shape.vertices) for shape in shapes])
-        return cls(points, faces, sums, owners, np.zeros(faces.shape, bool), np.array(copies), np.array(floors))
+        stuck, at_faces = np.zeros(faces.shape, bool), np.zeros(count, int)
+        at_faces[faces] = np.arange(len(faces))[:, None]
+        return cls(
+            points,
+            faces,
+            sums,
+            owners,
+            stuck,
+            np.array(copies),
+            np.array(floors),
+            Origin(whole, owners),
+            at_faces,
+            np.array(tolerances),
+        )
 
     @property
     def counts(self) -> Ints:
@@ -78,35 +99,42 @@ class Collapsible:
         return replace(self, quadrics=sums + quadrics.of_points(self.points, PIN * pinned))
 
     def reduced(self, target: int) -> "Collapsible":
-        """To at most `target` faces, or as few as the floors and the topology allow."""
+        """To at most `target` faces, or as few as the floors and the topology allow. Tolerances give way as they must."""
         mesh = self
         while (excess := mesh.face_count - target) > 0 and (smaller := mesh._round(excess)) is not None:
             mesh = smaller
         return mesh
 
     def _round(self, excess: int) -> "Collapsible | None":
-        edges, normals = _Edges(self.faces, len(self.owners)), face_normals(self.points.T, self.faces)
+        edges, normals = Edges(self.faces, len(self.owners)), face_normals(self.points.T, self.faces)
         room = self.counts - self.floors
         is_free = edges.may_collapse() & (room.take(self.owners.take(edges.a)) >= edges.face_counts)
+        possible = is_free.sum()
         is_free[edges.of_corners[self.stuck]] = False
-        if not len(free := np.flatnonzero(is_free)):
+        free = np.flatnonzero(is_free)
+        if len(free) < CORNERED * possible and self.tolerances.min() < LOOSEST:
+            return replace(self, tolerances=LOOSENING * self.tolerances, stuck=np.zeros_like(self.stuck))
+        if not len(free):
             return None
         places, costs = self._priced(edges, free, normals)
         cheapest = np.argsort(costs)[: min(max(int(CHEAPEST * len(free)), 1), max(excess, 16))]
         chosen = cheapest[edges.apart(free[cheapest])]
         chosen, places = free[chosen], places[:, chosen]
 
-        is_sound = edges.keep_topology(chosen) & self._keep_faces_upright(edges, chosen, places, normals)
+        trial, owners = Trial(self.points, self.faces, edges, chosen, places), self.owners[edges.a[chosen]]
+        is_sound, tolerances = edges.keep_topology(chosen) & trial.keep_faces_upright(normals), self.tolerances[owners]
+        at_faces, farthest = trial.witnessed(self.origin, self.at_faces, is_sound)
+        is_sound = trial.stay_near(self.origin, owners, tolerances, farthest, is_sound & (farthest <= tolerances))
         is_stuck = np.zeros(len(edges.a), bool)
         is_stuck[chosen[~is_sound]] = True
-        chosen, places = chosen[is_sound], places[:, is_sound]
-        owners, lost = self.owners[edges.a[chosen]], edges.face_counts[chosen]
+        lost = edges.face_counts[chosen] * is_sound
         saved = lost * self.copies[owners]
-        wanted = (_running_sums(lost, owners) <= room[owners]) & (np.cumsum(saved) - saved < excess)
-        mesh = replace(self, stuck=self.stuck | is_stuck[edges.of_corners])
+        wanted = is_sound & (_running_sums(lost, owners) <= room[owners]) & (np.cumsum(saved) - saved < excess)
+        at_faces = np.where(np.append(wanted, False)[trial.edge_of_face[self.at_faces]], at_faces, self.at_faces)
+        mesh = replace(self, stuck=self.stuck | is_stuck[edges.of_corners], at_faces=at_faces)
         return mesh._collapsed(edges.a[chosen[wanted]], edges.b[chosen[wanted]], places[:, wanted])
 
-    def _priced(self, edges: "_Edges", chosen: Ints, normals: Floats) -> tuple[Floats, Floats]:
+    def _priced(self, edges: Edges, chosen: Ints, normals: Floats) -> tuple[Floats, Floats]:
         """Where each edge's ends would meet [3, E], and at what cost [E]."""
         a, b = edges.a[chosen], edges.b[chosen]
         # The volume stays the same if they meet on the sum of their faces' planes (Lindstrom and Turk).
@@ -123,18 +151,6 @@ class Collapsible:
         errors = quadrics.errors(sums, places) + OVERSHOOT * beyond**2 * (sums[-1] + PIN)
         return places, errors / sums[-1].clip(min=quadrics.TINY) ** AREA_EXPONENT + SHORT_FIRST * squares
 
-    def _keep_faces_upright(self, edges: "_Edges", chosen: Ints, places: Floats, normals: Floats) -> Flags:
-        """For each chosen edge, whether the faces around it would neither fold over nor become needles."""
-        corners = edges.marked(chosen).take(self.faces.T)
-        moving = np.flatnonzero((corners >= 0).sum(axis=0) == 1)
-        points, faces, before = self.points.copy(), self.faces[moving], normals[:, moving]
-        points[:, edges.a[chosen]] = points[:, edges.b[chosen]] = places
-        after = face_normals(points.T, faces)
-        was, becomes = _plumpness(self.points, faces, before), _plumpness(points, faces, after)
-        turns = dot(before, after) < LEAST_COSINE * np.sqrt(dot(before, before) * dot(after, after))
-        is_bad = (turns & (was > THINNEST / 10)) | (becomes < np.minimum(THINNEST, was / 2))
-        return np.asarray(np.bincount(corners[:, moving[is_bad]].max(axis=0), minlength=len(chosen)) == 0)
-
     def _collapsed(self, a: Ints, b: Ints, places: Floats) -> "Collapsible":
         points, sums = self.points.copy(), self.quadrics.copy()
         points[:, a], sums[:, a] = places, sums[:, a] + sums[:, b]
@@ -150,63 +166,9 @@ class Collapsible:
             faces=numbers.take(self.faces.compress(kept, axis=0)),
             quadrics=sums.compress(stays, axis=1),
             owners=self.owners[stays],
+            at_faces=(np.cumsum(kept) - 1).take(self.at_faces),
             stuck=(self.stuck & (moved_corners == 0)[:, None]).compress(kept, axis=0),
         )
-
-
-class _Edges:
-    """Each edge once, from vertex `a` to `b`."""
-
-    def __init__(self, faces: Ints, vertex_count: int) -> None:
-        start, end = faces.ravel(), faces[:, [1, 2, 0]].ravel()
-        keys, inverse = np.unique(np.minimum(start, end) << 32 | np.maximum(start, end), return_inverse=True)
-        self.a, self.b, self.of_corners = keys >> 32, keys & 0xFFFFFFFF, inverse.reshape(-1, 3)
-        self.face_counts, self.on_border = np.bincount(inverse), np.zeros(vertex_count, bool)
-        self.on_border[self.a[self.face_counts != 2]] = self.on_border[self.b[self.face_counts != 2]] = True
-        self.near, self.far = np.concatenate([self.a, self.b]), np.concatenate([self.b, self.a])
-
-    def may_collapse(self) -> Flags:
-        """Not what is left of a shell, a tetrahedron or one triangle; nor an edge that would join two borders."""
-        degrees, is_inner = np.bincount(self.near), self.face_counts == 2
-        is_last = degrees.take(self.a) + degrees.take(self.b) <= np.where(is_inner, 6, 4)
-        return np.asarray(~is_last & ~(is_inner & self.on_border.take(self.a) & self.on_border.take(self.b)))
-
-    def apart(self, candidates: Ints) -> Ints:
-        """The places of those candidates, the earlier first, of which no two touch one face."""
-        waiting, won = np.arange(len(candidates)), []
-        # Costs change smoothly over a smooth surface, where few edges would be the cheapest around. So ranks are rough.
-        ranks = (waiting * 4 // len(waiting) << 32) + np.random.default_rng(0).permutation(len(waiting))
-        for _ in range(3):
-            a, b, own = self.a[candidates[waiting]], self.b[candidates[waiting]], ranks[waiting]
-            best = np.full(len(self.on_border), np.iinfo(np.int64).max)
-            np.minimum.at(best, np.concatenate([a, b]), np.concatenate([own, own]))
-            np.minimum.at(best, self.near, best.take(self.far))
-            wins = (best[a] == own) & (best[b] == own)
-            won.append(waiting[wins])
-            taken = self.marked(candidates[won[-1]]) >= 0
-            taken[self.near[taken.take(self.far)]] = True
-            waiting = waiting[~taken[a] & ~taken[b]]
-        return np.sort(np.concatenate(won))
-
-    def marked(self, chosen: Ints) -> Ints:
-        """[V]: the place in `chosen` of the edge that ends at each vertex, or -1."""
-        marks = np.full(len(self.on_border), -1)
-        marks[self.a[chosen]] = marks[self.b[chosen]] = np.arange(len(chosen))
-        return marks
-
-    def keep_topology(self, chosen: Ints) -> Flags:
-        """The link condition: an edge's ends have no common neighbour but the tips of its own faces."""
-        marks = self.marked(chosen).take(self.near)
-        pairs = np.sort(marks[marks >= 0].astype(np.int64) << 32 | self.far[marks >= 0])
-        common = np.bincount(pairs[1:][pairs[1:] == pairs[:-1]] >> 32, minlength=len(chosen))
-        return np.asarray(common <= self.face_counts[chosen])
-
-
-def _plumpness(points: Floats, faces: Ints, normals: Floats) -> Floats:
-    """[F]: about a face's height over its length."""
-    a, b, c = (points.take(corner, axis=1) for corner in faces.T)
-    lengths = (dot(a - b, a - b) + dot(b - c, b - c) + dot(c - a, c - a)) / 2
-    return np.asarray(np.sqrt(dot(normals, normals)) / lengths.clip(min=quadrics.TINY))
 
 
 def _running_sums(values: Ints, groups: Ints) -> Ints:

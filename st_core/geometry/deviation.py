@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Floats, Ints
+from .arrays import Floats, Ints, blend
 from .nearest import Nearest
 from .shape import Shape
 from .shells import label_shells
@@ -43,6 +43,17 @@ class Surface:
         """[S - 1, 3]: a vertex of each shell but the one that has the most."""
         _, firsts, counts = np.unique(self.shells, return_index=True, return_counts=True)
         return self.shape.vertices[np.delete(firsts, counts.argmax())]
+
+    def faces_near(self, points: Floats, reaches: Floats) -> tuple[Ints, Ints]:
+        """Which points [P, 3] are within their reaches [P], and the vertices [N, 3] of the face nearest to each."""
+        low, high = self.shape.bounds
+        near = np.flatnonzero(np.maximum(low - points, points - high).max(axis=1) < reaches)
+        if not len(near):
+            return near, self.shape.faces[:0]
+        faces, weights = self.nearest(points[near])
+        distances = np.linalg.norm(blend(self.nearest.triangles[faces], weights) - points[near], axis=1)
+        is_near = distances < reaches[near]
+        return near[is_near], self.shape.faces[faces[is_near]]
 
     def strays(self, other: "Surface", share: float) -> tuple[Floats, Floats]:
         """The points [P, 3] of either that are over that share of this one's size from the other, and how far [P]."""

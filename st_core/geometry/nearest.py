@@ -45,13 +45,13 @@ class Nearest:
         faces, weights = map(np.concatenate, zip(*found, strict=True))
         return faces, weights
 
-    def distances(self, points: Floats, enough: float) -> Floats:
+    def distances(self, points: Floats, enough: Floats | float) -> Floats:
         """[P], never too small. The search for a point ends once it is known to be within `enough`."""
         far, distances = np.arange(len(points)), np.empty(len(points))
         for count in (1, CANDIDATES, 8 * CANDIDATES):
             if len(far):
                 distances[far] = self._best_of(count, points[far])[2]
-                far = far[distances[far] > enough]
+                far = far[distances[far] > np.broadcast_to(enough, len(points))[far]]
         return distances
 
     def _find(self, points: Floats, normals: Floats, slack: float) -> tuple[Ints, Floats]:
@@ -74,7 +74,7 @@ class Nearest:
         """Among the faces of so many samples: the face, the weights, the distance, and its part along the face."""
         count, workers = min(count, self.tree.n), -1 if len(points) > 4000 else 1  # threads take time to start
         faces = self.owners[self.tree.query(points, count, eps=ROUGHLY * (count == 1), workers=workers)[1]].ravel()
-        s, t, misses = _closest(self._frames.take(faces, axis=1), points.T.repeat(count, axis=1))
+        s, t, misses = closest_points(self._frames.take(faces, axis=1), points.T.repeat(count, axis=1))
         ranks = squares = dot(misses, misses)
         if normals is not None:
             ranks = squares + self.reach**2 * (self._agreement(faces, normals.repeat(count, axis=0)) < AWAY)
@@ -84,7 +84,7 @@ class Nearest:
         return faces, np.column_stack([(1 - s - t).clip(min=0), s, t]), np.sqrt(squares), aside
 
 
-def _closest(frames: Floats, points: Floats) -> tuple[Floats, Floats, Floats]:
+def closest_points(frames: Floats, points: Floats) -> tuple[Floats, Floats, Floats]:
     """Each triangle's closest point to points [3, P], as its shares [P] of the two edges; and the way to it [3, P]."""
     offset, u, v = points - frames[:3], frames[3:6], frames[6:]
     uu, uv, vv, ou, ov = dot(u, u), dot(u, v), dot(v, v), dot(offset, u), dot(offset, v)

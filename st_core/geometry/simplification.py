@@ -1,7 +1,7 @@
 """Bringing parts under a face budget, with each still whole and close to what it was."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -26,8 +26,12 @@ from .transfer import after_decimating
 AIM, PROMISE, FAR, LIMIT = 0.016, 0.018, 0.024, 0.05
 # Attempts share this many faces between them: a large budget needs few, and they would be slow.
 ATTEMPTED_FACES, ATTEMPTS, PATIENCE = 40_000, (2, 8), 2
-TARGETS = 10
-WORST_POINTS = 200
+TARGETS = 10  # tries at leaving just enough room for the cuts
+# Of a part's size: no collapse strays farther from the draft, unless the budget cannot be met without.
+TOLERANCE = 0.012
+WORST_POINTS = 200  # of each part that strays
+# So many of a part's vertices are tried for touching another, within this share of its size.
+CONTACT_POINTS, TOUCHING, MOST_CONTACT_WEIGHT = 300, 0.02, 8
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
 DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
@@ -94,14 +98,16 @@ class _Job:
 
         scene_size = np.ptp(bounds_of(parts), axis=0).max()
         shares = {part.shape: part.size.max() / scene_size for part in parts}
-        self.units = [_unit(surface, shares[shape]) for shape, surface in self.drafts.items()]
-        drafts = [surface.shape for surface in self.drafts.values()]
-        scaled = [Shape((d.vertices - d.bounds[0]) / unit, d.faces) for d, unit in zip(drafts, self.units, strict=True)]
-        self.start = Collapsible.of(scaled, copies.tolist(), floors.tolist())
+        self.units = {shape: _unit(surface, shares[shape]) for shape, surface in self.drafts.items()}
+        drafts = ((surface.shape, self.units[shape]) for shape, surface in self.drafts.items())
+        scaled = [Shape((each.vertices - each.bounds[0]) / unit, each.faces) for each, unit in drafts]
+        tolerances = [TOLERANCE * min(self.drafts[shape].size / unit, 2) for shape, unit in self.units.items()]
+        self.start = Collapsible.of(scaled, copies.tolist(), floors.tolist(), tolerances)
 
     def best_outcome(self, ground: str | None) -> _Outcome:
         """Where one attempt strays, errors count for more in the next, for as long as that helps."""
         mesh, target = self.start.reduced(3 * self.settings.faces), self.settings.faces
+        mesh = mesh if ground is None else self._with_contacts(mesh)
         outcomes: list[_Outcome] = []
         attempts = np.clip(ATTEMPTED_FACES // self.settings.faces, *ATTEMPTS)
         while True:
@@ -127,7 +133,7 @@ class _Job:
 
     def _shapes_of(self, mesh: Collapsible) -> dict[Shape, Shape]:
         """What each original has become, in its coordinates."""
-        each = zip(self.drafts.items(), self.units, mesh.meshes(), strict=True)
+        each = zip(self.drafts.items(), self.units.values(), mesh.meshes(), strict=True)
         return {
             old: Shape(vertices * unit + drafted.shape.bounds[0], faces, faceted=old.faceted)
             for (old, drafted), unit, (vertices, faces) in each
@@ -176,27 +182,52 @@ class _Job:
             return None
         worst = np.argsort(-distances)[:WORST_POINTS]
         points, distances = points[worst], distances[worst]
-        in_scene, scale = points @ part.pose[:3, :3].T + part.pose[:3, 3], np.linalg.norm(part.pose[:3, :3], 2)
-        return _Fault(part.name, float(distances.max() / drafted.size), in_scene, distances * scale)
+        scale = np.linalg.norm(part.pose[:3, :3], 2)
+        return _Fault(part.name, float(distances.max() / drafted.size), _in_scene(part, points), distances * scale)
+
+    def _with_contacts(self, mesh: Collapsible) -> Collapsible:
+        """Where a large part will cut a small one, its errors become the small one's, and count as those do."""
+        points, reaches, weights = [], [], []
+        for part in self.parts:
+            drafted = self.drafts[part.shape].shape.vertices
+            points.append(some := _in_scene(part, drafted[:: 1 + len(drafted) // CONTACT_POINTS]))
+            reaches.append(np.full(len(some), TOUCHING * part.size.max()))
+            weights.append(np.full(len(some), self._unit_in_scene(part) ** -2))
+        spots = np.vstack(points), np.concatenate(reaches), np.concatenate(weights)
+        factors = np.ones(len(mesh.owners))
+        for part, own, surface in self._placed(mesh):
+            wanted = (spots[2] * self._unit_in_scene(part) ** 2).clip(max=MOST_CONTACT_WEIGHT)
+            finer = np.flatnonzero(wanted > 1.5)
+            near, corners = surface.faces_near(spots[0][finer], spots[1][finer])
+            np.maximum.at(factors, own[corners], wanted[finer[near], None])
+        return mesh.weighted(factors, np.zeros(len(factors), bool))
 
     def _emphasised(self, mesh: Collapsible, faults: Sequence[_Fault]) -> Collapsible:
         """Errors count for more in a part that strays, and most where it does, also in neighbours that may cut it."""
         points, reaches = np.vstack([f.points for f in faults]), 2 * np.concatenate([f.distances for f in faults])
         factors, pinned = np.ones(len(mesh.owners)), np.zeros(len(mesh.owners), bool)
-        by_name, meshes = {fault.name: fault for fault in faults}, self._shapes_of(mesh)
-        places = {shape: index for index, shape in enumerate(meshes)}
-        for part in self.parts:
-            own = np.flatnonzero(mesh.owners == places[part.shape])
-            surface = Surface(meshes[part.shape].transformed(part.pose))
+        by_name = {fault.name: fault for fault in faults}
+        for part, own, surface in self._placed(mesh):
             if fault := by_name.get(part.name):
                 factors[own] = np.maximum(factors[own], min(fault.share / AIM, 2))
                 far = fault.points[fault.distances > FAR * fault.distances.max() / fault.share]
                 pinned[own[KDTree(surface.shape.vertices).query(far)[1]]] = True
-            low, high = surface.shape.bounds
-            near = np.flatnonzero(np.maximum(low - points, points - high).max(axis=1) < reaches)
-            if len(near) and len(near := near[surface.nearest.distances(points[near], reaches.min()) < reaches[near]]):
-                factors[own[surface.shape.faces[surface.nearest(points[near])[0]]]] = 4
+            factors[own[surface.faces_near(points, reaches)[1]]] = 4
         return mesh.weighted(factors, pinned)
+
+    def _placed(self, mesh: Collapsible) -> Iterator[tuple[Part, Ints, Surface]]:
+        """Each part with its vertices' places in the mesh, and what it has become, in the scene."""
+        shapes = self._shapes_of(mesh)
+        places = {shape: np.flatnonzero(mesh.owners == index) for index, shape in enumerate(shapes)}
+        for part in self.parts:
+            yield part, places[part.shape], Surface(shapes[part.shape].transformed(part.pose))
+
+    def _unit_in_scene(self, part: Part) -> float:
+        return self.units[part.shape] * float(np.linalg.norm(part.pose[:3, :3], 2))
+
+
+def _in_scene(part: Part, points: Floats) -> Floats:
+    return points @ part.pose[:3, :3].T + part.pose[:3, 3]
 
 
 def _unit(surface: Surface, share_of_scene: float) -> float:
