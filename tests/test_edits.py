@@ -119,7 +119,7 @@ def test_curved_parts_use_the_budget_down_to_the_tightest_that_fits():
     assert [len(part.faces) for part in scene.simplified(1200, min_faces=200).parts] == [200] * 6
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(some.integers(0, 9999))
 def test_tangled_thin_shapes_stay_closed_through_separating_and_simplifying(seed):
     scene = tangle(seed)

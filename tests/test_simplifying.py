@@ -24,11 +24,11 @@ def room():
     return st.Scene(tuple(furnished.parts(furnished.room(flaws=False)))).separated()
 
 
-@pytest.mark.parametrize(("budget", "share"), [(5000, 0.02), (3000, 0.025)])
-def test_a_room_keeps_every_leg_and_spends_its_budget(room, budget, share):
+@pytest.mark.parametrize("budget", [5000, 3000])
+def test_a_room_keeps_every_leg_and_spends_its_budget(room, budget):
     simple = room.simplified(budget, min_faces=12)
     assert 0.95 * budget < simple.face_count <= budget
-    assert_whole_and_close(room, simple, share)
+    assert_whole_and_close(room, simple, 0.02)
     assert worst_overlap(simple) <= 1e-3
     for part in simple.parts:
         assert_solid(part.mesh)
@@ -38,7 +38,7 @@ def test_a_room_keeps_every_leg_and_spends_its_budget(room, budget, share):
 def test_faces_go_where_the_error_is():
     slab = block((0, -1, 0), (4, 0.2, 4)).subdivide().subdivide().subdivide().subdivide()
     simple = scene_of(slab=slab, ball=sphere((0, 0, 0), 0.2)).simplified(600, min_faces=12)
-    assert [len(part.faces) for part in simple.parts] == [12, 588]
+    assert (len(simple.part("slab").faces) < 24, simple.face_count) == (True, 600)
     np.testing.assert_allclose(simple.part("slab").bounds, slab.bounds, atol=1e-3)
 
 

@@ -21,8 +21,8 @@ CHEAPEST = 0.25  # the share of the edges that a round chooses from
 AREA_EXPONENT = 0.7  # at 0 the cost is the error summed over the surface, which neglects thin things; at 1, its mean
 SHORT_FIRST = 1e-9  # times its squared length: the cost of an edge in a plane
 OVERSHOOT = 0.03
-# Once so few of the edges are free, tolerances grow by this factor, until they are so loose as to mean nothing.
-CORNERED, LOOSENING, LOOSEST = 0.25, 1.15, 1.0
+# Once so few of the edges are free, tolerances grow by such a factor, until they are so loose as to mean nothing.
+CORNERED, LOOSENING, LOOSEST = 0.25, (1.15, 2), 1.0
 KNIFE = 0.7  # the length of the sum of two faces' normals where they enclose 40 degrees
 NEEDLE = 0.85  # the mean cosine between a tip's edges and its axis
 PIN = 0.003  # the area that a pinned vertex weighs as much as
@@ -99,7 +99,7 @@ class Collapsible:
         return replace(self, quadrics=sums + quadrics.of_points(self.points, PIN * pinned))
 
     def reduced(self, target: int) -> "Collapsible":
-        """To at most `target` faces, or as few as the floors and the topology allow. Tolerances give way as they must."""
+        """To at most `target` faces, or as few as the floors and the topology allow. Tolerances give way to that."""
         mesh = self
         while (excess := mesh.face_count - target) > 0 and (smaller := mesh._round(excess)) is not None:
             mesh = smaller
@@ -113,7 +113,8 @@ class Collapsible:
         is_free[edges.of_corners[self.stuck]] = False
         free = np.flatnonzero(is_free)
         if len(free) < CORNERED * possible and self.tolerances.min() < LOOSEST:
-            return replace(self, tolerances=LOOSENING * self.tolerances, stuck=np.zeros_like(self.stuck))
+            factor = np.clip(np.sqrt(self.face_count / max(self.face_count - excess, 1)), *LOOSENING)
+            return replace(self, tolerances=factor * self.tolerances, stuck=np.zeros_like(self.stuck))
         if not len(free):
             return None
         places, costs = self._priced(edges, free, normals)

@@ -32,7 +32,7 @@ class Nearest:
         spread = (1 / 3 + nth * np.array([[0.7548777], [0.5698403]])) % 1  # evenly, from the centre on
         s, t = np.where(spread.sum(axis=0) > 1, 1 - spread, spread)
         a, u, v = np.split(self._frames.take(self.owners, axis=1), 3)
-        self.tree = KDTree((a + s * u + t * v).T, balanced_tree=False, compact_nodes=False)
+        self.tree = KDTree((a + s * u + t * v).T, balanced_tree=False)
 
     def __call__(self, points: Floats, normals: Floats | None = None, slack: float = 0) -> tuple[Ints, Floats]:
         """Faces [P] and their corners' weights [P, 3]. With `normals`, the far side of a thin wall is passed over.
@@ -92,7 +92,7 @@ def closest_points(frames: Floats, points: Floats) -> tuple[Floats, Floats, Floa
     s, t = vv * ou - uv * ov, uu * ov - uv * ou
     is_inside = (s >= 0) & (t >= 0) & (s + t <= area) & (area > 1e-14 * uu * vv)
     # Or else it is on an edge. Each `gain` is the squared distance, less that from the first corner.
-    ww, ow = uu - 2 * uv + vv, ov - ou - uv + uu
+    ww, ow = (uu - 2 * uv + vv).clip(min=0), ov - ou - uv + uu
     on_u, on_v, on_w = (np.clip(o, 0, square) / square.clip(min=1e-300) for o, square in ((ou, uu), (ov, vv), (ow, ww)))
     gain_u, gain_v = on_u * (on_u * uu - 2 * ou), on_v * (on_v * vv - 2 * ov)
     is_u, is_w = gain_u < gain_v, uu - 2 * ou + on_w * (on_w * ww - 2 * ow) < np.minimum(gain_u, gain_v)

@@ -45,6 +45,7 @@ class _Outcome(NamedTuple):
     dropped: list[Dropped]
     uncut: list[Part]  # before separating
     target: int  # their faces
+    tolerance: float  # what they needed, as a share of a part's size
     distance: float = 0  # the largest, as a share of its part's size
 
 
@@ -116,6 +117,8 @@ class _Job:
             outcomes.append(outcome._replace(distance=max((fault.share for fault in faults), default=0)))
             best = int(np.argmin([each.distance for each in outcomes]))
             is_enough = outcomes[best].distance < PROMISE and len(outcomes) > 1
+            # If the budget itself forces such distances, no weights will help.
+            is_enough |= outcome.tolerance > max(PROMISE, outcomes[best].distance / 1.5)
             if not faults or is_enough or len(outcomes) >= min(attempts, best + 1 + PATIENCE):
                 return outcomes[best]
             mesh, target = self._emphasised(mesh, faults), outcome.target
@@ -148,8 +151,9 @@ class _Job:
             uncut = self.parts_of(reduced)
             parts, dropped = (uncut, []) if ground is None else separate(uncut, ground)
             count = sum(len(part.shape.faces) for part in parts)
+            loosened = float(reduced.tolerances[0] / self.start.tolerances[0])
             if most < count <= budget:
-                best, most = _Outcome(parts, dropped, uncut, target), count
+                best, most = _Outcome(parts, dropped, uncut, target, TOLERANCE * loosened), count
             if count <= budget:
                 low = max(target, reduced.face_count)
             else:
