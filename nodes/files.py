@@ -12,6 +12,7 @@ from .. import st_core as st
 from ..st_core.settings import Exporting
 from ..st_core.weights import EXAMPLE_SCENE
 from .outputs import in_output, inside, output_paths, saves
+from .progress import progress_bar
 from .schema import report, scene_input, scene_output, schema, widgets
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 EXAMPLE = "example"
 IN_OUTPUT = " [output]"
-GLB = "*.[gG][lL][bB]"
+MODELS = (".glb", ".gltf", ".obj", ".ply", ".stl")  # web/load_scene.js has them too
 
 
 def prefix_input(default: str, tooltip: str) -> io.Input:
@@ -37,6 +38,7 @@ class SaveScene(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         formats = widgets(Exporting, "glb", "obj", "ply", "stl", "usd", "mjcf", "preview")
+        options = ("parenting", "z_up", "visual_faces", "hull_tolerance", "default_density", "default_friction")
         return schema(
             "SaveScene",
             "Save Scene",
@@ -45,6 +47,8 @@ class SaveScene(io.ComfyNode):
                 scene_input(),
                 prefix_input("3d/scene", "The folder's name, under output."),
                 *formats,
+                *widgets(Exporting, "urdf", optional=True),
+                *widgets(Exporting, *options, hidden=True, optional=True),
             ],
             outputs=[io.String.Output(display_name="glb_path", tooltip="Relative to output, as Preview 3D takes it.")],
             hidden=[io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo],
@@ -56,26 +60,28 @@ class SaveScene(io.ComfyNode):
         return saves.losses()
 
     @classmethod
-    def execute(cls, scene: "Scene", filename_prefix: str, **formats: bool) -> io.NodeOutput:
-        from ..st_core.formats.files import WHOLE_GLB, export_scene
+    def execute(cls, scene: "Scene", filename_prefix: str, **formats: Any) -> io.NodeOutput:
+        from ..st_core.formats.files import export_scene
+        from ..st_core.formats.manifest import WHOLE_GLB, physics_report
 
         def write() -> Path:
             paths, metadata = output_paths(filename_prefix), _workflow_metadata(cls.hidden)
-            return export_scene(scene, paths, Exporting(**formats), metadata=metadata)
+            return export_scene(scene, paths, Exporting(**formats), metadata=metadata, progress=progress_bar())
 
         path = saves.once(scene, (cls.hidden.unique_id, filename_prefix, formats), write)
         folder = in_output(path)
         file = {"filename": WHOLE_GLB, "subfolder": folder, "type": "output", "display_name": f"{path.name}.glb"}
-        return io.NodeOutput(f"{folder}/{WHOLE_GLB}", ui={"3d": [file]} | report(f"output/{folder}: {scene.summary()}"))
+        shown = report(f"output/{folder}: {scene.summary()}", *physics_report(path))
+        return io.NodeOutput(f"{folder}/{WHOLE_GLB}", ui={"3d": [file]} | shown)
 
 
 def _saved_scenes() -> list[str]:
     def under(root: str, *patterns: str) -> list[str]:
-        found = (path for pattern in patterns for path in Path(root).glob(pattern))
+        found = (path for pattern in patterns for path in Path(root).glob(pattern) if path.suffix.lower() in MODELS)
         return sorted(path.relative_to(root).as_posix() for path in found if not path.parent.name.startswith("."))
 
     saved = under(folder_paths.get_output_directory(), *(f"{'*/' * depth}scene.glb" for depth in (1, 2, 3)))
-    return [EXAMPLE, *under(folder_paths.get_input_directory(), GLB, f"*/{GLB}"), *(p + IN_OUTPUT for p in saved)]
+    return [EXAMPLE, *under(folder_paths.get_input_directory(), "*", "*/*", "3d/*/*"), *(p + IN_OUTPUT for p in saved)]
 
 
 def _scene_file(name: str) -> Path:
@@ -88,11 +94,11 @@ def _scene_file(name: str) -> Path:
 class LoadScene(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        tooltip = "A scene that Save Scene wrote, or any GLB in the input folder. Press R to refresh the list."
+        tooltip = "A scene that Save Scene wrote, or a GLB, glTF, OBJ, PLY or STL in the input folder. R refreshes."
         return schema(
             "LoadScene",
             "Load Scene",
-            "Opens a saved GLB for editing, with no new sampling.",
+            "Opens a saved scene or another tool's model for editing, with no new sampling.",
             inputs=[io.Combo.Input("file", options=_saved_scenes(), tooltip=tooltip)],
             outputs=[scene_output()],
             has_intermediate_output=True,

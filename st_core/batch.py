@@ -121,7 +121,8 @@ class Batch:
         pictures = {PREPARED_PICTURE: to_bytes(conditioning.picture.pixels.numpy()), CONTACT_SHEET: sheet}
         attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
         try:
-            return export_scene(scene, free_folders(), self.finishing.formats, keys[0], attachments=attachments), scene
+            formats, hulls = self.finishing.formats, progress and partial(progress, "hulls")
+            return export_scene(scene, free_folders(), formats, keys[0], None, attachments, hulls), scene
         except _DoneMeanwhileError as done:
             return done.args[0], None
 

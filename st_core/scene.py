@@ -182,13 +182,20 @@ class Scene(Contents):
         ground = self.ground.name if self.is_separated else None
         return self.with_parts(*simplify(self.parts, settings, ground)).noting(simplifying=settings.values())
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
+    def save(self, path: str | os.PathLike[str], **options: Any) -> Path:
         """Writes the whole scene in the format that the suffix names. Never overwrites."""
-        return save_scene(self, Path(path))
+        return save_scene(self, Path(path), Exporting.of(None, **options))
 
-    def export(self, folder: str | os.PathLike[str], formats: Sequence[str] | None = None, **options: Any) -> Path:
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        formats: Sequence[str] | None = None,
+        *,
+        progress: Callable[[int, int], None] | None = None,
+        **options: Any,
+    ) -> Path:
         """Writes a new folder with scene.glb, manifest.json and `formats`: by default a preview and part GLBs."""
-        return export_scene(self, [Path(folder)], Exporting.of(formats, **options))
+        return export_scene(self, [Path(folder)], Exporting.of(formats, **options), progress=progress)
 
     def _transformed(self, matrix: Floats) -> "Scene":
         """The whole scene moved, turned and evenly scaled, with its camera and the places of what was dropped."""

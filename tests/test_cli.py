@@ -216,15 +216,14 @@ def test_edit_does_every_operation(cli, tmp_path, saved):
     assert_refused(cli("edit", saved, "--out", tmp_path / "other", "--keep", "sofa"), "sofa")
 
 
-@pytest.mark.parametrize(("module", "format", "package"), [("pxr.Usd", "usd", "usd-core"), ("coacd", "mjcf", "coacd")])
-def test_an_absent_package_is_named_before_any_work(cli, tmp_path, monkeypatch, module, format, package):
-    monkeypatch.setitem(sys.modules, module, None)
-    assert_refused(cli("generate", BLOCKS, "--out", tmp_path, "--model", "nowhere", "--formats", format), package)
+def test_an_absent_package_is_named_before_any_work(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pxr.Usd", None)
+    assert_refused(cli("generate", BLOCKS, "--out", tmp_path, "--model", "nowhere", "--formats", "usd"), "usd-core")
 
 
 def test_every_format_at_4_metres_with_a_ball_in_an_l_shaped_room(cli, tmp_path):
     formats = ("--formats", "glb", "obj", "ply", "stl", "usd", "mjcf")
-    edits = ("--merge", "floor,wall", "--size", 4)
+    edits = ("--merge", "floor,wall", "--free", "ball", "--size", 4)
     assert cli("edit", room().save(tmp_path / "room.glb"), "--out", tmp_path / "out", *edits, *formats)[0] == 0
     for suffix in formats[1:5]:
         assert rebuilt_from_files(tmp_path / "out", suffix)["floor"].bounds.ravel() == pytest.approx(

@@ -8,7 +8,7 @@ from checks import assert_solid, assert_valid_glb, manifest, rebuilt_from_files
 from foreign import glb_tree
 from pxr import Usd, UsdGeom, UsdPhysics
 from scipy.spatial import KDTree
-from shapes import scene_of, sphere, textured, yard
+from shapes import sphere, textured, yard
 from test_simulators import load_mjcf
 
 import st_core as st
@@ -72,7 +72,8 @@ def test_the_manifest(exported):
 @pytest.mark.parametrize("suffix", PER_PART)
 def test_a_whole_scene_is_4_metres_with_its_floor_at_0(tmp_path, suffix):
     bounds = trimesh.load_scene(yard().placed(4).save(tmp_path / f"scene.{suffix}")).bounds
-    assert [bounds[0, 1], np.ptp(bounds, axis=0).max()] == pytest.approx([0, 4], abs=1e-5)
+    thickness = 0.1 * 4 / 1.8
+    assert [bounds[0, 1], np.ptp(bounds, axis=0).max()] == pytest.approx([-thickness, 4], abs=1e-5)
 
 
 def test_usd_has_a_static_ground_and_rigid_props(exported):
@@ -80,20 +81,17 @@ def test_usd_has_a_static_ground_and_rigid_props(exported):
     stage = Usd.Stage.Open(str(folder / "scene.usdc"))
     assert (UsdGeom.GetStageUpAxis(stage), UsdGeom.GetStageMetersPerUnit(stage)) == ("Y", 1)
     prims = stage.GetDefaultPrim().GetChildren()
-    assert [prim.HasAPI(UsdPhysics.RigidBodyAPI) for prim in prims] == [False, True, True, True]
-    assert [UsdPhysics.MeshCollisionAPI(prim).GetApproximationAttr().Get() for prim in prims] == ["none"] + [
-        "convexHull"
-    ] * 3
+    assert [prim.HasAPI(UsdPhysics.RigidBodyAPI) for prim in prims] == [False, True, True, False]
     for part, prim in zip(scene.parts, prims, strict=True):
-        assert prim.HasAPI(UsdPhysics.CollisionAPI)
-        mesh = UsdGeom.Mesh(prim)
+        assert prim.GetChild("hull0").HasAPI(UsdPhysics.CollisionAPI)
+        mesh = UsdGeom.Mesh(prim.GetChild("mesh"))
         offset = np.array(mesh.ComputeLocalToWorldTransform(0).ExtractTranslation())
         np.testing.assert_allclose(np.array(mesh.GetPointsAttr().Get()) + offset, part.vertices, atol=1e-5)
 
 
 def test_names_stay_text_in_every_format(tmp_path):
     scene = yard().rename(dict(enumerate(AWKWARD_NAMES)))
-    folder = scene.export(tmp_path / "deep" / "scene", [*PER_PART, "usd", "mjcf"])
+    folder = scene.export(tmp_path / "deep" / "scene", [*PER_PART, "usd", "mjcf", "urdf"])
     assert all(folder in path.parents for path in tmp_path.rglob("*") if path.is_file())
     assert {path.stem for path in (folder / "parts").iterdir()} == {"b_é_椅子_b", "world", "CON_", "con__2"}
     assert_valid_glb(folder / "scene.glb")
@@ -223,13 +221,10 @@ def test_a_failed_export_leaves_nothing(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("module", "package", "name"), [("pxr.Usd", "usd-core", "a.usda"), ("coacd", "coacd", "a.xml")]
-)
-def test_an_absent_package_is_named(tmp_path, monkeypatch, module, package, name):
-    monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(st.SceneError, match=f"pip install {package}"):
-        scene_of(ring=trimesh.creation.torus(1, 0.3)).save(tmp_path / name)
+def test_an_absent_package_is_named(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pxr.Usd", None)
+    with pytest.raises(st.SceneError, match="pip install usd-core"):
+        yard().save(tmp_path / "a.usda")
 
 
 def test_metadata_goes_into_the_whole_glb_alone_and_no_further(tmp_path):
@@ -241,7 +236,7 @@ def test_metadata_goes_into_the_whole_glb_alone_and_no_further(tmp_path):
     assert holders == [folder / "scene.glb"]
 
 
-@pytest.mark.parametrize("suffix", ["obj", "xml", "usda"])
+@pytest.mark.parametrize("suffix", ["obj", "xml", "usda", "sdf"])
 def test_models_whose_names_differ_in_any_way_share_a_folder(tmp_path, suffix):
     scene = yard().with_mesh("crate", textured(yard().part("crate").mesh)).keep("ground", "crate")
     stems = ["椅子", "桌子", "🪑", "🛋", "a b", "a_b", "é", "e"]

@@ -249,7 +249,7 @@ def test_paint_in_mujoco(tmp_path, painted_balls, kind):
     flat = halved(painted_balls[1], 0.1)
     part = {"textures": awkward_textures(), "vertex colours": painted_balls[1], "flat materials": flat}[kind]
     model = mujoco.MjModel.from_xml_path(str(st.Scene((part,)).save(tmp_path / "scene.xml")))
-    texture = model.mat_texid[model.geom_matid[0], mujoco.mjtTextureRole.mjTEXROLE_RGB]
+    texture = model.mat_texid[model.geom_matid.max(), mujoco.mjtTextureRole.mjTEXROLE_RGB]
     pixels = model.tex_data.reshape(model.tex_height[texture], model.tex_width[texture], -1)
     places = model.mesh_texcoord[model.mesh_facetexcoord[: len(part.faces)]].mean(axis=1)
     colours = st.Texture(st.Bitmap.of(pixels)).sample(places)[:, :3]
@@ -259,7 +259,7 @@ def test_paint_in_mujoco(tmp_path, painted_balls, kind):
 def test_paint_in_usd(tmp_path, painted_balls):
     slab = awkward_textures()
     stage = Usd.Stage.Open(str(st.Scene((slab, painted_balls[1])).save(tmp_path / "scene.usda")))
-    prim, colours = stage.GetPrimAtPath("/Scene/slab"), np.zeros((len(slab.faces), 3))
+    prim, colours = stage.GetPrimAtPath("/Scene/slab/mesh"), np.zeros((len(slab.faces), 3))
     for subset in UsdShade.MaterialBindingAPI(prim).GetMaterialBindSubsets():
         surface = UsdShade.MaterialBindingAPI(subset).ComputeBoundMaterial()[0].ComputeSurfaceSource()[0]
         shader = surface.GetInput("diffuseColor").GetConnectedSources()[0][0].source
@@ -273,7 +273,7 @@ def test_paint_in_usd(tmp_path, painted_balls):
         texels = uv_to_color(uv, Image.open(shader.GetInput("file").Get().resolvedPath)) / 255
         colours[faces] = to_srgb(to_linear(texels) * shader.GetInput("scale").Get())[:, :3]
     assert_shows(slab, at_centres(slab)[0], colours)
-    shown_colours = UsdGeom.Mesh(stage.GetPrimAtPath("/Scene/ball")).GetDisplayColorPrimvar().Get()
+    shown_colours = UsdGeom.Mesh(stage.GetPrimAtPath("/Scene/ball/mesh")).GetDisplayColorPrimvar().Get()
     np.testing.assert_allclose(shown_colours, painted_balls[1].paint.colours[..., :3].reshape(-1, 3), atol=1e-6)
 
 

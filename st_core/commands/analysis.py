@@ -49,7 +49,7 @@ def probe(args: Namespace) -> None:
     from ..analysis.probe import regroup
     from ..image.framing import prepare_image
     from ..pipeline import Pipeline
-    from .generation import stage_bar
+    from .progress import stage_bar
 
     settings = Probing(**given(args, Probing.specs()))
     # The probe is about what plain PartPacker's latent holds, overlaps and all.

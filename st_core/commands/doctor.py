@@ -29,7 +29,7 @@ PACKAGES = (
     "safetensors",
     "huggingface_hub",
 )
-OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "coacd", "DracoPy")
+OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "DracoPy")
 READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
     weights.FLOW: read_dit,
     weights.VAE: read_vae,

@@ -4,6 +4,7 @@ import hashlib
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from functools import partial
 from io import BytesIO
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from ..dressing import Namer
 from ..errors import SceneError, one_line
 from ..formats.atomic import STAGING, check_free, write_new
 from ..formats.files import check_packages, export_scene
-from ..formats.manifest import WHOLE_GLB
+from ..formats.manifest import WHOLE_GLB, physics_report
 from ..listing import parts_table, tears_report, tidying_report
 from ..recipe import Finishing
 from ..resuming import identity, is_done
@@ -23,11 +24,12 @@ from ..settings import Exporting, Placing, Rendering, Simplifying
 from .arguments import given
 from .edits import Edits
 from .naming import namer_of
+from .progress import stage_bar
 
 
 def finishing_of(args: Namespace) -> Finishing:
     simplifying, placing = given(args, Simplifying.specs()), given(args, Placing.specs())
-    formats = Exporting.of(args.formats)
+    formats = Exporting.of(args.formats, **given(args, Exporting.options()))
     check_packages(formats)
     return Finishing(
         Simplifying(**simplifying) if simplifying else None, Placing(**placing) if placing else None, formats
@@ -72,7 +74,9 @@ def _edit(
         size_of = edits.name(args.size_of) if args.size_of else None
         scene = scene.placed(**finishing.placing.values(), size_of=size_of)
     notes = tidying_report(scene, "--merge-torn merges it.") if edits.tidying else []
-    return "\n  ".join([f"{export_scene(scene, [out], finishing.formats, key)}: {scene.summary()}", *notes])
+    with stage_bar() as progress:
+        folder = export_scene(scene, [out], finishing.formats, key, progress=partial(progress, "hulls"))
+    return "\n  ".join([f"{folder}: {scene.summary()}", *notes, *physics_report(folder)])
 
 
 def _scenes_in(folder: Path) -> dict[Path, str]:

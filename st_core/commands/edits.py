@@ -1,12 +1,14 @@
 """The steps of `edit`, in their order."""
 
 from argparse import Namespace
+from dataclasses import asdict
 from pathlib import Path
 
 from ..dressing import Namer
 from ..errors import SceneError
 from ..formats.naming import part_names
 from ..formats.source import ModelFile
+from ..geometry.labels import Labels
 from ..image.reading import read_mask
 from ..scene import Scene
 from ..selection import split_names
@@ -57,6 +59,7 @@ class Edits:
             self._follow(dict.fromkeys(members, members[0]))
         self._split()
         self._change()
+        self._label()
         self._rename()
         return self.scene.separated() if args.separate else self.scene
 
@@ -86,6 +89,21 @@ class Edits:
             self.scene = self.scene.moved(*self.names(text), **dict(zip("xyz", map(_number, offset), strict=True)))
         for text, colour in self.args.recolour:
             self.scene = self.scene.recoloured(*self.names(text), colour=colour)
+
+    def _label(self) -> None:
+        def label(text: str, **labels: object) -> None:
+            self.scene = self.scene.labelled(*self.names(text), **labels)
+
+        for text in self.args.automatic:
+            label(text, **asdict(Labels()))
+        for text, kind in self.args.kind:
+            label(text, kind=kind)
+        for setting in ("density", "mass", "friction"):
+            for text, value in getattr(self.args, setting):
+                label(text, **{setting: _number(value)})
+        for texts, static in ((self.args.static, True), (self.args.free, False)):
+            for text in texts:
+                label(text, static=static)
 
     def _rename(self) -> None:
         typed = {self.name(key): name for key, name in self.args.rename}

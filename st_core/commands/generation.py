@@ -3,8 +3,6 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 
 import torch.distributed as distributed
@@ -16,13 +14,14 @@ from ..dressing import Extras, Namer
 from ..errors import SceneError, one_line
 from ..image.reading import read_mask
 from ..listing import tears_report
-from ..pipeline import Pipeline, StageProgress
+from ..pipeline import Pipeline
 from ..recipe import Recipe
 from ..settings import Choosing, Colouring, Dressing, Tidying, TidyingStage
 from ..weights import EXAMPLE_PICTURES
 from .arguments import given
 from .editing import finishing_of
 from .naming import namer_of
+from .progress import stage_bar
 
 
 def recipe_and_seeds(args: Namespace) -> tuple[Recipe, list[int]]:
@@ -39,19 +38,6 @@ def extras_of(args: Namespace, namer: Namer | None) -> Extras:
         raise SceneError("--candidates mixed needs --best-of 2 or more.")
     tidying = Tidying() if TidyingStage(**given(args, TidyingStage.specs())).tidy else None
     return Extras(choosing, Colouring(**colouring) if is_coloured else None, namer.settings if namer else None, tidying)
-
-
-@contextmanager
-def stage_bar() -> Iterator[StageProgress]:
-    with tqdm(total=0, leave=False, disable=None, bar_format="{desc}: {percentage:3.0f}%|{bar}| {remaining}") as bar:
-
-        def update(stage: str, done: int, total: int) -> None:
-            if done < bar.n or total != bar.total:  # a new stage
-                bar.set_description_str(stage, refresh=False)
-                bar.reset(total)
-            bar.update(done - bar.n)
-
-        yield update
 
 
 def generate(args: Namespace) -> int:

@@ -1,6 +1,7 @@
 """`colour` and `crops`."""
 
 from argparse import Namespace
+from functools import partial
 
 from PIL import Image
 
@@ -17,6 +18,7 @@ from ..settings import Colouring, Cropping, Framing
 from .arguments import given
 from .editing import finishing_of
 from .naming import namer_of
+from .progress import stage_bar
 
 
 def _inputs(args: Namespace) -> tuple[Scene, Picture]:
@@ -35,7 +37,9 @@ def colour(args: Namespace) -> None:
         return namer(scene) if namer else scene
 
     scene = finishing.applied(scene, dress)
-    print(f"{export_scene(scene, [args.out], finishing.formats)}: {scene.summary()}")
+    with stage_bar() as progress:
+        folder = export_scene(scene, [args.out], finishing.formats, progress=partial(progress, "hulls"))
+    print(f"{folder}: {scene.summary()}")
     print(*seen_lines(scene), sep="\n")
 
 

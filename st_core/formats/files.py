@@ -9,7 +9,7 @@ from PIL import Image
 from ..errors import SceneError
 from ..geometry.part import Part
 from ..geometry.rendering import render_parts
-from ..physics.convex import require_coacd
+from ..physics.world import Progress
 from ..settings import Exporting, Rendering
 from .atomic import check_free, publish, staging_folder
 from .contents import Contents
@@ -18,17 +18,27 @@ from .manifest import MANIFEST, WHOLE_GLB, to_manifest
 from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
 from .naming import distinct, safe_stem
+from .simulation import Export
+from .urdf import urdf_files, write_sdf
 from .usd import require_usd, write_usd
 
-SceneWriter = Callable[[Contents, Path], object]
+SceneWriter = Callable[[Export, Path], object]
 
 
 def _of_parts(write: Callable[[Sequence[Part], Path], None]) -> SceneWriter:
-    return lambda scene, path: write(scene.parts, path)
+    return lambda export, path: write(export.scene.parts, path)
+
+
+def _write_glb(export: Export, path: Path, metadata: Mapping[str, str] | None = None) -> None:
+    path.write_bytes(to_glb(export.scene, metadata, export.settings.parenting))
+
+
+def _write_png(parts: Sequence[Part], path: Path) -> None:
+    Image.fromarray(render_parts(parts, Rendering()).pixels).save(path, compress_level=3)
 
 
 WRITERS: dict[str, SceneWriter] = {
-    ".glb": lambda scene, path: path.write_bytes(to_glb(scene)),
+    ".glb": _write_glb,
     ".obj": _of_parts(write_obj),
     ".ply": _of_parts(write_ply),
     ".stl": _of_parts(write_stl),
@@ -36,28 +46,26 @@ WRITERS: dict[str, SceneWriter] = {
     ".usda": write_usd,
     ".usdc": write_usd,
     ".xml": write_mjcf,
-    ".png": lambda scene, path: Image.fromarray(render_parts(scene.parts, Rendering()).pixels).save(
-        path, compress_level=3
-    ),
+    ".sdf": write_sdf,
+    ".png": _of_parts(_write_png),
 }
 PER_PART = ("glb", "obj", "ply", "stl")
-WHOLE = {"usd": "scene.usdc", "mjcf": "scene.xml", "preview": "preview.png"}
+SIMULATED = {"usd": "scene.usdc", "mjcf": "scene.xml", "urdf": "scene.sdf"}
+WHOLE = SIMULATED | {"preview": "preview.png"}
 
 
 def check_packages(formats: Exporting) -> None:
     """So that a long batch is refused at its start."""
     if formats.usd:
         require_usd()
-    if formats.mjcf:
-        require_coacd()
 
 
-def save_scene(scene: Contents, path: Path) -> Path:
+def save_scene(scene: Contents, path: Path, settings: Exporting = Exporting()) -> Path:
     if path.suffix.lower() not in WRITERS:
         raise SceneError(f"{path.name} names no known format; use one of {', '.join(WRITERS)}.")
     check_free(path)
     with staging_folder(path.parent) as folder:
-        WRITERS[path.suffix.lower()](scene, folder / path.name)
+        WRITERS[path.suffix.lower()](Export(scene, settings), folder / path.name)
         companions = [file for file in folder.iterdir() if file.name != path.name]
         for file in companions:
             check_free(path.with_name(file.name))
@@ -73,33 +81,41 @@ def export_scene(
     key: str | None = None,
     metadata: Mapping[str, str] | None = None,
     attachments: Mapping[str, bytes] | None = None,
+    progress: Progress | None = None,
 ) -> Path:
     """Writes the scene's folder under the first free name of `candidates`, which share a parent.
 
     `key` identifies the work in the manifest, so that a batch can tell that it is done.
     `metadata` goes into scene.glb's `asset.extras`, and nowhere else. `attachments` are more files, by name.
+    `progress` is called while hulls are worked out, and may raise to cancel.
     """
-    candidates = iter(candidates)
+    check_packages(formats)
+    candidates, export = iter(candidates), Export(scene, formats, progress)
     first = next(candidates)
     with staging_folder(first.parent, key) as folder:
-        (folder / WHOLE_GLB).write_bytes(to_glb(scene, metadata))
+        _write_glb(export, folder / WHOLE_GLB, metadata)
         files = {name: file for name, file in WHOLE.items() if getattr(formats, name)}
         for file in files.values():
-            _write(scene, folder / file)
+            _write(export, folder / file)
         part_files = {}
         for part, stem in zip(scene.parts, distinct(safe_stem(part.name) for part in scene.parts), strict=True):
             part_files[part.name] = {name: f"parts/{stem}.{name}" for name in PER_PART if getattr(formats, name)}
-            alone = Contents((part.at_origin(),))
+            alone = Export(Contents((part.at_origin(),)), Exporting())
             for file in part_files[part.name].values():
                 _write(alone, folder / file)
+        if formats.urdf:
+            for own, file in zip(part_files.values(), urdf_files(export, Path(WHOLE["urdf"])), strict=True):
+                own["urdf"] = file
         for name, data in (attachments or {}).items():
             (folder / name).write_bytes(data)
         written = sorted(file for file in folder.rglob("*") if file.is_file())
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in written}
-        (folder / MANIFEST).write_bytes(to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes))
+        physics = export.physics() if files.keys() & SIMULATED else None
+        manifest = to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes, export.survey, physics)
+        (folder / MANIFEST).write_bytes(manifest)
         return publish(folder, chain([first], candidates))
 
 
-def _write(scene: Contents, path: Path) -> None:
+def _write(export: Export, path: Path) -> None:
     path.parent.mkdir(exist_ok=True)
-    WRITERS[path.suffix](scene, path)
+    WRITERS[path.suffix](export, path)

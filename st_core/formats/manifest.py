@@ -1,13 +1,14 @@
 """manifest.json, and the shorter record that travels inside the GLB."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ..errors import SceneError
 from ..geometry.part import Dropped, Part
-from ..physics.supports import find_supports
+from ..physics.kinds import Survey
 from ..version import VERSION
 from .contents import Contents
 
@@ -17,6 +18,12 @@ GENERATOR = f"{PRODUCT} {VERSION}"
 EXTRAS = "scenetransporter"  # the key of what is ours in a GLB's extras
 MANIFEST = "manifest.json"
 WHOLE_GLB = "scene.glb"
+FAULTS = {
+    "penetrating": "Inside another part",
+    "will_move": "Free, but not at rest",
+    "pinned": "Made static, since they would not stay",
+    "coarse": "Hulls looser than the tolerance",
+}
 
 
 def scene_record(scene: Contents) -> dict[str, Any]:
@@ -58,12 +65,14 @@ def to_manifest(
     part_files: Mapping[str, Mapping[str, str]],
     job: str | None,
     sizes: Mapping[str, int],
+    survey: Survey,
+    physics: tuple[Mapping[str, Any], Sequence[Mapping[str, Any]]] | None,
 ) -> bytes:
     """`files` maps each format to the whole scene's file, and `part_files` does so for each part's name.
 
     `sizes` has every file's length in bytes, by which a batch tells that the folder is whole.
+    `physics` is the scene's and each part's, if a simulator's format was written.
     """
-    supports = find_supports(scene.parts, scene.ground)
     manifest = {
         **scene_record(scene),
         "generator": GENERATOR,
@@ -74,21 +83,37 @@ def to_manifest(
         "camera": scene.camera and scene.camera.to_json(),
         "files": files,
         "sizes": sizes,
-        "ground": scene.ground.name,
+        "ground": survey.ground[0].name if survey.ground else None,
+        "physics": physics and physics[0],
         "parts": [
             {
                 "name": part.name,
                 "source_volume": part.source_volume,
-                "file": next(iter(part_files[part.name].values()), WHOLE_GLB),
+                "file": next((file for kind, file in part_files[part.name].items() if kind != "urdf"), WHOLE_GLB),
                 "files": part_files[part.name],
                 "transform": part.transform.tolist(),
                 "bounds": part.bounds.tolist(),
                 "size": part.own_size.tolist(),
                 "volume": part.volume,
                 "faces": len(part.shape.faces),
-                "rests_on": supports[part.name],
+                "rests_on": survey.rests_on[part.name],
+                "kind": survey.kinds[part.name],
+                "labels": part.labels.stated(),
+                "physics": physics and physics[1][index],
             }
-            for part in scene.parts
+            for index, part in enumerate(scene.parts)
         ],
     }
     return json.dumps(manifest, indent=1).encode()
+
+
+def physics_report(folder: Path) -> list[str]:
+    """Lines for a user on what the checks in a folder's manifest found, if a simulator's format was written."""
+    manifest = json.loads((folder / MANIFEST).read_bytes())
+    if not (physics := manifest["physics"]):
+        return []
+    bodies = [part["physics"] for part in manifest["parts"]]
+    static, hulls = sum(body["static"] for body in bodies), sum(body["hulls"] for body in bodies)
+    plane = "" if physics["plane"] is None else "; a plane stands in for the ground"
+    faults = (f"{text}: {', '.join(physics['checks'][key])}" for key, text in FAULTS.items() if physics["checks"][key])
+    return [f"{len(bodies) - static} free and {static} static, in {hulls} hulls{plane}", *faults]

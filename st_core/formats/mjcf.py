@@ -1,30 +1,16 @@
-"""A MuJoCo model: a static ground and free props, each seen as its mesh and colliding as convex pieces."""
+"""A MuJoCo model: a body for each part, seen as its mesh and colliding as its hulls."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-import numpy as np
-
-from ..geometry.colours import to_srgb
-from ..geometry.flattening import corner_texture, single_texture
-from ..geometry.materials import BASE
-from ..geometry.part import Part
-from ..physics.convex import GROUND_CONCAVITY, PROP_CONCAVITY, convex_pieces
-from .contents import Contents
-from .meshes import ObjText
+from .cameras import add_mjcf_camera
 from .naming import ascii_identifiers, companion_stem, distinct
+from .simulation import PLANE, TO_Z_UP, Export, Link, Look, numbers, write_xml
 from .textures import TextureFiles
 
-TO_Z_UP = np.array([[1, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
-THINNEST = 5e-4  # metres
-DENSITY = 500  # kg per cubic metre: wood
-# Rolling friction, as a share of a prop's size. Generated surfaces are never level, and a ball would roll off.
-ROLLING = 0.03
 
-
-def write_mjcf(scene: Contents, path: Path) -> None:
+def write_mjcf(export: Export, path: Path) -> None:
+    scene, links = export.scene, export.links()
     mesh_folder = path.with_name(f"{companion_stem(path.stem, ascii_identifiers([path.stem])[0])}_meshes")
     mesh_folder.mkdir()
     model = Element("mujoco", model="scene")
@@ -33,58 +19,49 @@ def write_mjcf(scene: Contents, path: Path) -> None:
     )
     SubElement(SubElement(model, "option", cone="elliptic", noslip_iterations="2"), "flag", multiccd="enable")
     assets, world = SubElement(model, "asset"), SubElement(model, "worldbody")
-    SubElement(world, "light", directional="true", dir="-0.3 0.4 -1", pos=_numbers([0, 0, 2 * scene.size]))
+    SubElement(world, "light", directional="true", dir="-0.3 0.4 -1", pos=numbers([0, 0, 2 * scene.size]))
+    if (height := export.world.plane) is not None:
+        plane = {"pos": numbers([0, 0, height]), "friction": numbers([export.world.friction])}
+        SubElement(world, "geom", plane, name=PLANE, type="plane", size="0 0 1")
 
-    textures = TextureFiles(mesh_folder)
-    ground, names = scene.ground, [part.name for part in scene.parts]
-    # MuJoCo keeps the name "world" for itself.
-    body_names = [distinct([*names, "world"])[-1] if name == "world" else name for name in names]
-    for part, name, identifier in zip(scene.parts, body_names, ascii_identifiers(names), strict=True):
-        body = SubElement(world, "body", name=name, pos=_numbers(TO_Z_UP[:3, :3] @ part.pivot))
-        local = part.moved(-part.pivot).transformed(TO_Z_UP)
-        looks = _add_looks(assets, local, identifier, textures)
-        SubElement(body, "geom", looks, type="mesh", mesh=identifier, contype="0", conaffinity="0", mass="0", group="2")
-        if part is not ground:
-            SubElement(body, "freejoint")
-        _add_colliders(assets, body, local, identifier, is_ground=part is ground)
-    ElementTree.indent(model)
-    path.write_bytes(ElementTree.tostring(model, encoding="utf-8"))
-
-
-def _add_looks(assets: Element, part: Part, identifier: str, textures: TextureFiles) -> dict[str, str]:
-    """Writes the part's mesh, and returns its geom's attributes. MuJoCo knows one colour or one texture for a mesh."""
-    paint, uv = part.look, None
-    materials = [material for material, _ in paint.by_material()]
-    is_textured = any(BASE in material.textures for material in materials)
-    if is_textured or len(materials) > 1 or paint.colours is not None:
-        bitmap, uv = single_texture(paint) if is_textured or paint.colours is None else corner_texture(paint)
-        file = textures.name(bitmap.as_kind("png"))
-        if assets.find(f"texture[@name='{file}']") is None:
-            SubElement(assets, "texture", name=file, type="2d", file=file)
-        # Vertex colours cannot be multiplied with a texture, so their mean stands in.
-        tint = paint.colours.mean(axis=(0, 1))[:3] if is_textured and paint.colours is not None else np.ones(3)
-        SubElement(assets, "material", name=identifier, texture=file, rgba=_numbers([*to_srgb(tint), 1]))
-        looks = {"material": identifier}
-    else:
-        *colour, alpha = to_srgb(materials[0].colour)
-        looks = {"rgba": _numbers([*colour, alpha if materials[0].alpha_mode == "BLEND" else 1])}
-    (textures.folder / f"{identifier}.obj").write_text(ObjText().of(part.posed, uv), encoding="ascii")
-    SubElement(assets, "mesh", name=identifier, file=f"{identifier}.obj", inertia="shell")
-    return looks
+    textures, names = TextureFiles(mesh_folder), [part.name for part in scene.parts]
+    for link, name in zip(links, names, strict=True):
+        name = distinct([*names, "world"])[-1] if name == "world" else name
+        body = SubElement(world, "body", name=name, pos=numbers(link.position))
+        moments, axes = map(numbers, link.principal_inertia)
+        SubElement(
+            body, "inertial", pos=numbers(link.centre), mass=numbers([link.body.mass]), diaginertia=moments, quat=axes
+        )
+        if not link.body.is_static:
+            SubElement(body, "freejoint", name=link.identifier)
+        _add_visual(assets, body, link, textures)
+        _add_hulls(assets, body, link)
+    add_mjcf_camera(world, scene, TO_Z_UP)
+    write_xml(model, path)
 
 
-def _add_colliders(assets: Element, body: Element, part: Part, identifier: str, is_ground: bool) -> None:
-    rolling = ROLLING * part.size.max()
-    contact = {} if is_ground else {"condim": "6", "friction": _numbers([1, rolling, rolling])}
-    pieces = convex_pieces(part, GROUND_CONCAVITY if is_ground else PROP_CONCAVITY)
-    if not pieces:  # too thin or too small for a hull
-        box = {"pos": _numbers(part.bounds.mean(axis=0)), "size": _numbers(np.maximum(part.size / 2, THINNEST))}
-        SubElement(body, "geom", contact | box, type="box", density=str(DENSITY), group="3")
-    for index, points in enumerate(pieces):
-        name = f"{identifier}.hull{index}"
-        SubElement(assets, "mesh", name=name, vertex=_numbers(points.ravel()))
-        SubElement(body, "geom", contact, type="mesh", mesh=name, density=str(DENSITY), group="3")
+def _add_visual(assets: Element, body: Element, link: Link, textures: TextureFiles) -> None:
+    name, look = link.identifier, Look.of(link.visual, textures)
+    (textures.folder / f"{name}.obj").write_text(look.obj, encoding="ascii")
+    SubElement(assets, "mesh", name=name, file=f"{name}.obj", inertia="shell")
+    looks = {"rgba": numbers(look.rgba)}
+    if look.texture:
+        if assets.find(f"texture[@name='{look.texture}']") is None:
+            SubElement(assets, "texture", name=look.texture, type="2d", file=look.texture)
+        SubElement(assets, "material", looks, name=name, texture=look.texture)
+        looks = {"material": name}
+    SubElement(
+        body, "geom", looks, name=f"{name}.visual", type="mesh", mesh=name, contype="0", conaffinity="0", group="2"
+    )
 
 
-def _numbers(values: Iterable[float]) -> str:
-    return " ".join(f"{value:.8g}" for value in values)
+def _add_hulls(assets: Element, body: Element, link: Link) -> None:
+    contact = {"friction": numbers([link.body.friction])}
+    if rolling := link.body.rolling_friction:
+        contact = {"condim": "6", "friction": numbers([link.body.friction, rolling, rolling])}
+    if link.body.part.labels.friction is not None:  # or MuJoCo would take the larger of the two parts'
+        contact["priority"] = "1"
+    for index, hull in enumerate(link.hulls):
+        name = f"{link.identifier}.hull{index}"
+        SubElement(assets, "mesh", name=name, vertex=numbers(hull.vertices.ravel()), inertia="shell")
+        SubElement(body, "geom", contact, name=name, type="mesh", mesh=name, group="3")

@@ -1,13 +1,13 @@
 """Parts as vertical rays meet them. Ground, walls, contacts and insides are all read from this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.arrays import Floats, Ints, face_normals
-from ..geometry.part import Part
+from ..geometry.arrays import Flags, Floats, Ints, face_normals
+from ..geometry.part import Part, bare_mesh
 from ..geometry.raster import cast_in_bands
 
 
@@ -15,6 +15,14 @@ class Crossings(NamedTuple):
     column: Ints  # [C]
     height: Floats  # [C]
     upwardness: Floats  # [C]: the height of the face's unit normal
+    owner: Ints  # [C]: a place among the parts
+
+    @classmethod
+    def joined(cls, several: Iterable["Crossings"]) -> "Crossings":
+        return cls(*map(np.concatenate, zip(*several, strict=True)))
+
+    def only(self, chosen: Flags | Ints) -> "Crossings":
+        return Crossings(self.column[chosen], self.height[chosen], self.upwardness[chosen], self.owner[chosen])
 
 
 @dataclass(frozen=True)
@@ -41,19 +49,18 @@ class Grid:
         """[C, 2]: x and z."""
         return self.corner + self.cell * (np.stack([columns % self.side, columns // self.side], axis=1) + 0.5)
 
-    def crossings(self, part: Part) -> Crossings:
-        """In no order."""
-        return Crossings(*map(np.concatenate, zip(*self._bands(part), strict=True)))
+    def crossings(self, parts: Sequence[Part]) -> Iterator[Crossings]:
+        """Whole columns, each from the bottom up, some rows at a time: memory must not grow with the layers."""
+        whole, owners = bare_mesh(parts)
+        on_grid = np.column_stack([(whole.vertices[:, ::2] - self.corner) / self.cell, whole.vertices[:, 1]])
+        signs = np.array([-1 if part.shape.volume < 0 and part.is_closed else 1 for part in parts])[owners]
+        normals = face_normals(whole.vertices, whole.faces)
+        upwardness = signs * normals[1] / np.sqrt(np.einsum("xf,xf->f", normals, normals)).clip(min=1e-300)
+        for hits in cast_in_bands(on_grid, whole.faces, self.side):
+            hits = hits.only(np.argsort(stacked(hits.pixel, hits.depth, whole.bounds[:, 1])))
+            yield Crossings(hits.pixel, hits.depth, upwardness[hits.face], owners[hits.face])
 
-    def _bands(self, part: Part) -> Iterator[Crossings]:
-        on_grid = np.column_stack([(part.vertices[:, ::2] - self.corner) / self.cell, part.vertices[:, 1]])
-        sign = -1 if part.posed.volume < 0 and part.is_closed else 1
-        normals = face_normals(part.vertices, part.faces)
-        upwardness = sign * normals[1] / np.sqrt(np.einsum("xf,xf->f", normals, normals)).clip(min=1e-300)
-        for hits in cast_in_bands(on_grid, part.faces, self.side):
-            yield Crossings(hits.pixel.astype(np.int64), hits.depth, upwardness[hits.face])
 
-
-def stacked(column: Ints, height: Floats, span: Sequence[float] | Floats) -> Floats:
+def stacked(column: Ints, height: Floats, span: Floats) -> Floats:
     """One number that sorts by column, and then from the bottom up. `span` is the lowest and the highest height."""
     return column + 0.25 + 0.5 * ((height - span[0]) / max(span[1] - span[0], 1e-30)).clip(-0.4, 1.4)

@@ -1,76 +1,159 @@
-"""Convex pieces for simulators, which collide with a mesh as its hull."""
+"""Convex solids: cutting them, and how two of them meet."""
 
 from contextlib import suppress
-from types import ModuleType
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from manifold3d import Manifold
 from scipy.spatial import ConvexHull, QhullError
 
-from ..errors import optional_module
-from ..geometry.arrays import Floats
-from ..geometry.meshes import outward, welded
-from ..geometry.part import Part
-from ..geometry.simplification import decimate
+from ..geometry.arrays import Floats, Ints, box_of, face_normals
 
-# A part is as good as convex if its surface is nowhere deeper inside its hull than this share of its size.
-PROP_CONCAVITY = 0.04
-# Everything stands on the ground's hull, so less is allowed there.
-GROUND_CONCAVITY = 0.008
-HULL_FACES = 600
-DECOMPOSED_FACES = 4000
+UP = np.array([0.0, 1.0, 0.0])
+MOST_VERTICES = 64  # of a hull that is written: as many as PhysX takes on a GPU
 
 
-def require_coacd() -> ModuleType:
-    return optional_module("coacd", "coacd", "Splitting concave parts for MJCF")
+class Plane(NamedTuple):
+    """The points p with p . normal = offset."""
+
+    normal: Floats
+    offset: float
+
+    def flipped(self) -> "Plane":
+        return Plane(-self.normal, -self.offset)
 
 
-def is_convex(part: Part, concavity: float = PROP_CONCAVITY) -> bool:
-    """Judged on a sample of the faces, which has to be larger the stricter the limit."""
-    count = min(len(part.faces), round(8 / concavity))
-    triangles = part.vertices[part.faces[np.random.default_rng(0).choice(len(part.faces), count, replace=False)]]
-    if count < 4:
-        return True
-    centres = triangles.mean(axis=1)
-    corners = triangles.reshape(-1, 3) if count == len(part.faces) else np.vstack([triangles[:, 0], _extremes(part)])
-    planes = ConvexHull(corners, qhull_options="QJ").equations
-    depths = -(centres @ planes[:, :3].T + planes[:, 3]).max(axis=1)
-    return bool(depths.max() <= concavity * part.size.max())
+class Hull:
+    """Of points [P, 3]. Raises QhullError if they are flat."""
 
+    def __init__(self, points: Floats) -> None:
+        hull = _qhull(points)
+        kept, faces = np.unique(hull.simplices, return_inverse=True)
+        self.vertices: Floats = points[kept]
+        self.normals: Floats = hull.equations[:, :3]
+        self.offsets: Floats = -hull.equations[:, 3]
+        self.volume, self.area = float(hull.volume), float(hull.area)
+        self.bounds = box_of(self.vertices)
+        self._faces = faces.reshape(-1, 3)
 
-def _extremes(part: Part) -> Floats:
-    """The outermost vertices along each axis, which a sample is likely to miss."""
-    return part.vertices[[*part.vertices.argmin(axis=0), *part.vertices.argmax(axis=0)]]
-
-
-def convex_pieces(part: Part, concavity: float) -> list[Floats]:
-    """Each piece's hull vertices [V, 3]. Slivers, which stop a simulator's load, are left out."""
-    part = outward(part.with_shape(welded(part.posed)))
-    if is_convex(part, concavity):
-        clouds = [decimate(part, HULL_FACES).vertices]
-    else:
-        coacd = require_coacd()
-        coacd.set_log_level("error")
-        light = decimate(part, DECOMPOSED_FACES)
-        # CoACD measures in a box 2 wide. The mesh is closed, so its remeshing, which thickens, is not needed.
-        pieces = coacd.run_coacd(
-            coacd.Mesh(light.vertices.copy(), light.faces.copy()),
-            threshold=2 * concavity,
-            preprocess_mode="off",
-            max_convex_hull=64,
-            mcts_nodes=10,
-            mcts_iterations=30,
-            mcts_max_depth=2,
-        )
-        clouds = [np.asarray(vertices) for vertices, _ in pieces]
-    return [hull for cloud in clouds if (hull := _hull_unless_sliver(cloud, part.size.max())) is not None]
-
-
-def _hull_unless_sliver(points: Floats, size: float) -> Floats | None:
-    try:
-        hull = ConvexHull(points)
-    except QhullError:  # the points are flat
+    @classmethod
+    def unless_flat(cls, points: Floats, thickness: float = 0.0) -> "Hull | None":
+        with suppress(QhullError):
+            if len(points) > 3 and 2 * (hull := cls(points)).volume > thickness * hull.area:
+                return hull
         return None
-    return points[hull.vertices] if hull.volume / hull.area > 1e-5 * max(size, 1) else None
+
+    @property
+    def faces(self) -> Ints:
+        """[F, 3], anticlockwise from outside."""
+        is_outward = np.einsum("xf,fx->f", face_normals(self.vertices, self._faces), self.normals) > 0
+        return np.where(is_outward[:, None], self._faces, self._faces[:, ::-1])
+
+    @cached_property
+    def solid(self) -> Manifold:
+        return Manifold.hull_points(self.vertices)
+
+    def moved(self, offset: Floats) -> "Hull":
+        return Hull(self.vertices + offset)
+
+    def swept(self, offset: Floats) -> "Hull":
+        return Hull(np.vstack([self.vertices, self.vertices + offset]))
+
+    def beyond(self, plane: Plane, thickness: float = 0.0) -> "Hull | None":
+        """What lies on the side that the normal points to, unless that is a sliver."""
+        heights = self.vertices @ plane.normal - plane.offset
+        if heights.min() >= 0:
+            return self
+        start, end = self._faces.ravel(), self._faces[:, [1, 2, 0]].ravel()
+        crossing = (heights[start] > 0) != (heights[end] > 0)
+        start, end = start[crossing], end[crossing]
+        cuts = where_zero(self.vertices[start], self.vertices[end], heights[start], heights[end])
+        return self.unless_flat(np.vstack([self.vertices[heights > 0], cuts]), thickness)
+
+    def lightened(self, most: int, error: float) -> "Hull":
+        """With at most that many of its vertices, and without those that stand out by less than `error`."""
+        if len(self.vertices) <= (8 if error else most):
+            return self
+        along = self.vertices @ principal_axes(self.vertices)
+        corners = (along / along.std(axis=0)) @ (2 * np.indices((2, 2, 2)).reshape(3, -1) - 1)
+        light = self.unless_flat(self.vertices[corners.argmax(axis=0)]) or Hull(self.vertices[_simplex(self.vertices)])
+        while (room := most - len(light.vertices)) > 0:
+            outside = self.vertices @ light.normals.T - light.offsets
+            farthest, distances = outside.argmax(axis=0), outside.max(axis=0)
+            order = np.argsort(-distances)[: np.sum(distances > max(error, distances.max() / 2, 1e-9 * self.area**0.5))]
+            if not len(order):
+                break
+            added = list(dict.fromkeys(farthest[order].tolist()))[:room]
+            light, before = Hull(np.vstack([light.vertices, self.vertices[added]])), light
+            if light.volume <= before.volume:
+                break
+        return light
+
+
+def _qhull(points: Floats) -> ConvexHull:
+    """Q12 accepts the wide facets of nearly coplanar points. TA stops early on a dense ball, which takes a minute."""
+    return ConvexHull(points, qhull_options="Q12 TA5000")
+
+
+def _simplex(points: Floats) -> list[int]:
+    """Four of the points that are far from lying in a plane."""
+    chosen, rest = [0], points - points[0]
+    for _ in range(3):
+        chosen.append(int(np.einsum("px,px->p", rest, rest).argmax()))
+        axis = rest[chosen[-1]] / np.linalg.norm(rest[chosen[-1]])
+        rest = rest - np.outer(rest @ axis, axis)
+    return chosen
+
+
+def principal_axes(points: Floats) -> Floats:
+    """[D, D]: as columns, from the thinnest direction to the longest."""
+    centred = points - points.mean(axis=0)
+    return np.asarray(np.linalg.eigh(centred.T @ centred)[1])
+
+
+def where_zero(start: Floats, end: Floats, at_start: Floats, at_end: Floats) -> Floats:
+    """[S, 3]: on segments whose ends have values [S] of opposite signs."""
+    return start + (end - start) * (at_start / (at_start - at_end))[:, None]
+
+
+def _collisions(moving: Hull, fixed: Hull) -> Floats:
+    """[F, 4]: the faces of the set of all translations after which the two meet."""
+    return np.asarray(_qhull((fixed.vertices[:, None] - moving.vertices).reshape(-1, 3)).equations)
+
+
+def overlap(moving: Hull, fixed: Hull, clearance: float = 0.0) -> tuple[float, Plane] | None:
+    """How deep they are in each other, and the plane on `fixed` that the other is least far behind.
+
+    None if they are `clearance` apart.
+    """
+    for one, other in ((moving, fixed), (fixed, moving)):
+        if ((one.vertices @ other.normals.T).min(axis=0) - other.offsets).max() >= clearance:
+            return None
+    faces = _collisions(moving, fixed)
+    nearest = faces[faces[:, 3].argmax()]
+    if nearest[3] >= clearance:
+        return None
+    return -float(nearest[3]), Plane(nearest[:3], float((fixed.vertices @ nearest[:3]).max()))
+
+
+def fall(moving: Hull, fixed: Hull) -> float:
+    """How far one must go down to land on the other: negative if it is sunk in, and infinite if it passes by."""
+    faces = _collisions(moving, fixed)
+    rise, outside = faces[:, 1], faces[:, 3]
+    tops, undersides = rise > 1e-9, rise < -1e-9
+    enters, leaves = (outside[tops] / rise[tops]).max(), (outside[undersides] / rise[undersides]).min()
+    return float(enters) if max(enters, 0) < leaves and (outside[~tops & ~undersides] < 0).all() else np.inf
+
+
+def shared_corners(one: Hull, other: Hull) -> Floats:
+    """[P, 3]: the vertices of their intersection."""
+    return np.array((one.solid ^ other.solid).to_mesh64().vert_properties)[:, :3]
+
+
+def boxes_meet(boxes: Floats, box: Floats, margin: float) -> Ints:
+    """The places of those boxes [B, 2, 3] that come within `margin` of the box [2, 3]."""
+    return np.flatnonzero(((boxes[:, 0] <= box[1] + margin) & (boxes[:, 1] >= box[0] - margin)).all(axis=1))
 
 
 def outline_area(spots: Floats) -> float:

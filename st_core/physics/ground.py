@@ -59,20 +59,24 @@ class _Layer:
     under: Floats
     top: Floats
 
-    @classmethod
-    def of(cls, part: Part, grid: Grid) -> "_Layer":
-        column, height, upwardness = grid.crossings(part)
-        order = np.lexsort([height, column])
-        columns, first, counts = np.unique(column[order], return_index=True, return_counts=True)
-        is_solid = (counts > 1) & (upwardness[order][first] < 0)
-        return cls(columns, height[order][first], height[order][first + is_solid])
+
+def _lowest_layers(parts: Sequence[Part], grid: Grid) -> dict[Part, _Layer]:
+    """Of the parts that any ray meets."""
+    bands = []
+    for band in grid.crossings(parts):
+        column, height, upwardness, owner = band.only(np.argsort(band.owner, kind="stable"))
+        _, first, counts = np.unique(owner * grid.side**2 + column, return_index=True, return_counts=True)
+        is_solid = (counts > 1) & (upwardness[first] < 0)
+        bands.append((owner[first], column[first], height[first], height[first + is_solid]))
+    owner, *values = map(np.concatenate, zip(*bands, strict=True))
+    return {parts[index]: _Layer(*(each[owner == index] for each in values)) for index in np.unique(owner).tolist()}
 
 
 def ground_pieces(parts: Sequence[Part]) -> list[Part]:
     """The slabs at the bottom of the scene, largest first, if together they lie under enough of it."""
     bounds = bounds_of(parts)
     grid, step = Grid.over(bounds, SIDE), STEP * float(np.ptp(bounds, axis=0).max())
-    layers = {part: layer for part in parts if len((layer := _Layer.of(part, grid)).columns)}
+    layers = _lowest_layers(parts, grid)
     stated = [part for part in parts if part.labels.kind == GROUND]
     if not layers:
         return stated

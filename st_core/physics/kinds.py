@@ -70,8 +70,8 @@ def _is_wall(part: Part, width: float) -> bool:
     normals = face_normals(part.vertices, part.faces)
     upright = np.hypot(normals[0], normals[2]).sum() / 2 / (2 if part.is_closed else 1)
     grid = Grid.over(part.bounds, 128)
-    column, heights, _ = grid.crossings(part)
-    plan = len(np.unique(column[heights < part.bounds[0, 1] + 0.75 * height])) * grid.cell**2
+    below = part.bounds[0, 1] + 0.75 * height
+    plan = sum(len(np.unique(band.column[band.height < below])) for band in grid.crossings([part])) * grid.cell**2
     return bool(upright > 0.5 * length * height and plan < WALL_THICKNESS * length**2)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.arrays import Floats, Ints
+from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.part import Part, bounds_of
 from .columns import Crossings, Grid, stacked
 
@@ -48,35 +48,48 @@ def widest_gap(parts: Sequence[Part], ground: Collection[Part]) -> float:
 def find_contacts(parts: Sequence[Part], ground: Collection[Part]) -> Contacts:
     """A support is ground, or starts lower than what it bears."""
     grid = Grid.over(bounds_of([part for part in parts if part not in ground] or parts), SIDE)
-    reach = widest_gap(parts, ground)
-    found = [grid.crossings(part) for part in parts] + [_feet(part, grid, reach) for part in parts]
-    source = np.repeat(np.arange(len(found)), [len(each.column) for each in found])
-    column, height, upwardness = map(np.concatenate, zip(*found, strict=True))
-    order = np.argsort(stacked(column, height, bounds_of(parts)[:, 1]))
-    column, height, upwardness, source = column[order], height[order], upwardness[order], source[order]
-    owner, is_foot = source % len(parts), source >= len(parts)
+    reach, span = widest_gap(parts, ground), bounds_of(parts)[:, 1]
+    feet = Crossings.joined(_feet(parts, index, grid, reach) for index in range(len(parts)))
+    is_open = np.array([not part.is_closed for part in parts])  # and so its faces may look either way
+    bottoms = np.array([-np.inf if part in ground else part.bounds[0, 1] for part in parts])
+    found = []
+    for band in grid.crossings(parts):
+        in_band = (feet.column >= band.column.min(initial=SIDE**2)) & (feet.column <= band.column.max(initial=-1))
+        mixed = Crossings.joined([band, feet.only(in_band)])
+        order = np.argsort(stacked(mixed.column, mixed.height, span), kind="stable")
+        upper, lower, columns, gap = _pairs(mixed.only(order), order >= len(band.column), is_open, reach)
+        # A broad contact is told well enough by the ends of each of its rows.
+        kept = np.flatnonzero(bottoms[lower] < bottoms[upper])
+        kept = kept[np.argsort(columns[kept], kind="stable")]
+        rows = (upper[kept] * len(parts) + lower[kept]) * SIDE + columns[kept] // SIDE
+        _, firsts, row = np.unique(rows, return_index=True, return_inverse=True)
+        lasts, least = np.zeros_like(firsts), np.full(len(firsts), np.inf)
+        np.maximum.at(lasts, row, np.arange(len(row)))
+        np.minimum.at(least, row, gap[kept])
+        ends = kept[np.concatenate([firsts, lasts])]
+        found.append((upper[ends], lower[ends], columns[ends], np.tile(least, 2)))
+    upper, lower, columns, gap = map(np.concatenate, zip(*found, strict=True))
+    return Contacts(upper, lower, grid.centres(columns), gap, grid.cell)
 
+
+def _pairs(crossings: Crossings, is_foot: Flags, is_open: Flags, reach: float) -> tuple[Ints, Ints, Ints, Floats]:
+    """Each contact's upper part, lower part, column and gap."""
+    column, height, upwardness, owner = crossings
     # Going up a column: one part's top and soon another's underside, or an underside and then the top that buries it.
-    adjacent = np.flatnonzero((column[:-1] == column[1:]) & (owner[:-1] != owner[1:]))
-    first, second = adjacent, adjacent + 1
-    is_open = np.array([not part.is_closed for part in parts])[owner]  # and so its faces may look either way
-    is_top = ~is_foot & (np.where(is_open, np.abs(upwardness), upwardness) > LEVEL)
-    is_under, rise = is_open | (upwardness < 0), height[second] - height[first]
+    first = np.flatnonzero((column[:-1] == column[1:]) & (owner[:-1] != owner[1:]))
+    second = first + 1
+    is_top = ~is_foot & (np.where(is_open[owner], np.abs(upwardness), upwardness) > LEVEL)
+    is_under, rise = is_open[owner] | (upwardness < 0), height[second] - height[first]
     standing = is_top[first] & is_under[second] & (rise < reach)
     buried = ~is_foot[first] & (upwardness[first] < 0) & (upwardness[second] > LEVEL)
     sunk = buried | (is_under[first] & is_top[second] & (rise < reach))
-    upper = owner[np.concatenate([second[standing], first[sunk]])]
-    lower = owner[np.concatenate([first[standing], second[sunk]])]
-    columns = column[np.concatenate([first[standing], first[sunk]])]
-    gap = np.concatenate([rise[standing], np.zeros(sunk.sum())])
-
-    bottoms = np.array([-np.inf if part in ground else part.bounds[0, 1] for part in parts])
-    kept = bottoms[lower] < bottoms[upper]
-    return Contacts(upper[kept], lower[kept], grid.centres(columns[kept]), gap[kept], grid.cell)
+    upper, lower = np.concatenate([second[standing], first[sunk]]), np.concatenate([first[standing], second[sunk]])
+    return owner[upper], owner[lower], column[upper], np.concatenate([rise[standing], np.zeros(sunk.sum())])
 
 
-def _feet(part: Part, grid: Grid, reach: float) -> Crossings:
-    """Its lowest vertices, as undersides: rays miss a leg that is thinner than a cell, or has no cap."""
+def _feet(parts: Sequence[Part], index: int, grid: Grid, reach: float) -> Crossings:
+    """A part's lowest vertices, as undersides: rays miss a leg that is thinner than a cell, or has no cap."""
+    part = parts[index]
     feet = part.vertices[part.vertices[:, 1] <= part.bounds[0, 1] + min(reach, part.size[1]) / 4]
     feet = feet[:: 1 + len(feet) // MOST_FEET]
-    return Crossings(grid.columns(feet), feet[:, 1], np.full(len(feet), -1.0))
+    return Crossings(grid.columns(feet), feet[:, 1], np.full(len(feet), -1.0), np.full(len(feet), index))

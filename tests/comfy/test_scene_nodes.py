@@ -106,9 +106,8 @@ def test_every_format_at_4_metres(graph):
 
 
 def test_a_ball_rests_on_the_floor_of_an_l_shaped_room(graph):
-    (folder,) = graph.saved(
-        graph.EditParts(scene=loaded(graph, room()), action="merge", parts="floor, wall"), mjcf=True
-    )
+    merged = graph.EditParts(scene=loaded(graph, room()), action="merge", parts="floor, wall")
+    (folder,) = graph.saved(graph.SetPhysics(scene=merged, parts="ball", motion="free"), mjcf=True)
     model, data = load_mjcf(folder / "scene.xml")
     simulate(model, data)
     assert data.body("ball").xipos == pytest.approx([0, 0, 0.1], abs=0.02)

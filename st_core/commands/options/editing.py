@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ...settings import Moving, Placing, Rendering, Replacing, Simplifying, Tidying
+from ...settings import Exporting, Moving, Placing, Rendering, Replacing, Simplifying, Tidying
 from ...settings.exporting import FORMATS
 from ..arguments import AddCommand, add_device, add_settings
 from .naming import add_naming
@@ -35,6 +35,13 @@ def declare(command: AddCommand) -> None:
         step(f"--{angle}", "PARTS DEGREES", Moving.specs()[angle].help)
     step("--move", "PARTS X Y Z", "right, up and to the front, in the saved scene's units")
     step("--recolour", "PARTS COLOUR", "such as '#b5651d' or teal")
+    step("--kind", "PARTS KIND", "ground, wall, prop or fixture")
+    step("--density", "PARTS N", "in kg per cubic metre")
+    step("--mass", "PARTS N", "in kg, for each of them")
+    step("--friction", "PARTS N", "the coefficient of sliding friction")
+    step("--static", "PARTS", "simulators hold them in place")
+    step("--free", "PARTS", "simulators let them move, even if they will fall")
+    step("--automatic", "PARTS", "forget all that was set for them, before any of these six")
     step("--rename", "PART NAME", "the other edits take the old name")
     edit.add_argument("--separate", action="store_true", help="cut overlaps away")
     add_device(add_naming(edit))
@@ -56,3 +63,4 @@ def add_output(parser: argparse.ArgumentParser, out: str) -> None:
     add_settings(group, Simplifying.specs() | Placing.specs(), show_defaults=False)
     text = "what to write beside scene.glb and manifest.json; glb, obj, ply and stl are per part [glb preview]"
     group.add_argument("--formats", nargs="*", choices=FORMATS, help=text)
+    add_settings(parser.add_argument_group("exporting"), Exporting.options())
