@@ -18,6 +18,7 @@ import numpy as np
 import pybullet
 
 import st_core as st
+from st_core.physics.convex import CUBE
 
 SECONDS = 5.0
 DENSITY = 500
@@ -38,7 +39,7 @@ class Run:
 def _corners(part: Mapping[str, Any]) -> Any:
     """[8, 3], z up, about the box's centre."""
     half = np.ptp(part["bounds"], axis=0)[[0, 2, 1]] / 2
-    return half * (2 * np.indices((2, 2, 2)).reshape(3, -1).T - 1)
+    return half * CUBE
 
 
 def _parts(folder: Path) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from ..geometry.arrays import Flags, Floats, face_normals, unit
 from ..geometry.part import Part
 from .columns import Crossings, Grid, stacked
-from .convex import Plane, where_zero
+from .convex import CUBE, Plane, where_zero
 
 FEWEST_SAMPLES, MOST_SAMPLES = 2000, 60_000
 NEIGHBOURS = 4
@@ -109,8 +109,8 @@ class Air:
 
     def buried(self, points: Floats) -> Floats:
         """Those of the points that are well inside the solid."""
-        around = points[:, None] + self._tolerance * np.vstack([np.eye(3), -np.eye(3)])
-        return points[self._is_solid(around.reshape(-1, 3)).reshape(-1, 6).all(axis=1)]
+        around = points[:, None] + self._tolerance * CUBE
+        return points[self._is_solid(around.reshape(-1, 3)).reshape(-1, 8).all(axis=1)]
 
     def _is_solid(self, points: Floats) -> Flags:
         """A column that an open mesh does not close has no inside, but all that is under a ground is solid."""

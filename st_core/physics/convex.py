@@ -11,6 +11,7 @@ from scipy.spatial import ConvexHull, QhullError
 from ..geometry.arrays import Floats, Ints, box_of, face_normals
 
 UP = np.array([0.0, 1.0, 0.0])
+CUBE = 2.0 * np.indices((2, 2, 2)).reshape(3, -1).T - 1  # [8, 3]: its corners
 MOST_VERTICES = 64  # of a hull that is written: as many as PhysX takes on a GPU
 
 
@@ -76,7 +77,7 @@ class Hull:
         if len(self.vertices) <= (8 if error else most):
             return self
         along = self.vertices @ principal_axes(self.vertices)
-        corners = (along / along.std(axis=0)) @ (2 * np.indices((2, 2, 2)).reshape(3, -1) - 1)
+        corners = (along / along.std(axis=0)) @ CUBE.T
         light = self.unless_flat(self.vertices[corners.argmax(axis=0)]) or Hull(self.vertices[_simplex(self.vertices)])
         while (room := most - len(light.vertices)) > 0:
             outside = self.vertices @ light.normals.T - light.offsets

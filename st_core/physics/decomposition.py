@@ -16,7 +16,7 @@ from ..geometry.arrays import Flags, Floats, box_of, unit
 from ..geometry.meshes import outward, welded
 from ..geometry.part import Part
 from .air import Air, Samples, Triangles
-from .convex import MOST_VERTICES, UP, Hull, Plane, boxes_meet, principal_axes
+from .convex import CUBE, MOST_VERTICES, UP, Hull, Plane, boxes_meet, principal_axes
 
 CHORDS, STOPS = 512, 3  # tried in each piece, and the points tried on each
 SAMPLES = 256
@@ -73,12 +73,12 @@ class _Cutter:
         self.tolerance, self.rng = tolerance, np.random.default_rng(0)
         self.whole = Triangles.of(part, tolerance)
         self.air = Air(part, self.whole, tolerance, is_ground, self.rng)
-        self.box = Hull(part.bounds.mean(axis=0) + np.sign(STAR) * (part.size / 2 + 2 * tolerance))
+        self.box = Hull(part.bounds.mean(axis=0) + CUBE * (part.size / 2 + 2 * tolerance))
         self.directions = _flat_directions(self.air.samples.drawn(6000, self.rng).normals)
 
     def pieces(self, most: int, tick: Callable[[], None]) -> tuple[list[_Piece], bool]:
         """The worst is cut first, so that running out of pieces does the least harm."""
-        serial, is_fine = count(), True
+        serial = count()
         waiting: list[tuple[float, int, _Cell]] = []
         done: list[_Cell] = []
 
@@ -90,21 +90,22 @@ class _Cutter:
                 done.append(cell)
 
         add(self.whole, self.box)
-        while waiting and len(waiting) + len(done) < most:
+        for _ in range(2 * most):  # a cut may take off nothing but a corner or a skin
+            if not waiting or len(waiting) + len(done) >= most:
+                break
             tick()
             cell = heapq.heappop(waiting)[2]
             plane, skin = self._best_plane(cell)
-            halves = cell.triangles.beyond(plane.flipped()), cell.triangles.beyond(plane, skin)
-            if all(len(half.corners) for half in halves):
-                for half, side in zip(halves, (plane.flipped(), plane), strict=True):
-                    add(half, cell.space and cell.space.beyond(side))
-            else:
-                done.append(cell)
-                is_fine &= bool(cell.through_air.mean() < 0.02)
+            sides = [(cell.triangles.beyond(side, own), side) for side, own in ((plane.flipped(), 0), (plane, skin))]
+            sides = [(half, side) for half, side in sides if len(half.corners)]
+            for half, side in sides:
+                add(half, cell.space and cell.space.beyond(side))
+            if not sides:
+                add(cell.triangles, None)
         cells = done + [cell for *_, cell in waiting]
         spans = (np.vstack([cell.triangles.corners.reshape(-1, 3), cell.corners]) for cell in cells)
         pieces = [_Piece(_outermost(span), cell.samples) for span, cell in zip(spans, cells, strict=True)]
-        return pieces, is_fine and not waiting
+        return pieces, not waiting
 
     def _cell(self, triangles: Triangles, space: Hull | None) -> _Cell:
         corners = self.air.buried(space.vertices) if space else np.empty((0, 3))

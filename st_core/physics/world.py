@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from ..geometry.arrays import Floats
 from ..geometry.labels import GROUND, PROP, WALL
 from ..geometry.part import Part, bounds_of
 from ..settings import Exporting
-from .convex import UP, Hull
+from .convex import CUBE, UP, Hull
 from .decomposition import Limits, convex_pieces
 from .kinds import Survey
 from .masses import Solid
@@ -93,8 +92,7 @@ def build_world(parts: Sequence[Part], survey: Survey, settings: Exporting, prog
     surroundings, lowered = Surroundings(CLEARANCE * size), 0.0
     if survey.plane is not None:
         low, high = bounds_of(parts)
-        box = np.array([low - size, [high[0] + size, survey.plane, high[2] + size]])
-        surroundings.add([Hull(np.array(list(product(*box.T))))])
+        surroundings.add([Hull(np.where(CUBE < 0, low - size, [high[0] + size, survey.plane, high[2] + size]))])
     # What is static is in place first, and then each part after those that it may rest on.
     order = sorted(range(len(parts)), key=lambda index: (not bodies[index].is_static, parts[index].bounds[0, 1]))
     for done, index in enumerate(order):
