@@ -18,7 +18,7 @@ class Colouring(Settings):
 
 @dataclass(frozen=True)
 class Naming(Settings):
-    certainty: float = number(0.5, 0.0, 1.0, "A part keeps its name unless one word is at least this likely.")
+    certainty: float = number(0.55, 0.0, 1.0, "A part keeps its name unless one word is at least this likely.")
 
 
 @dataclass(frozen=True)
