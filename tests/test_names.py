@@ -1,8 +1,10 @@
 import furnished
 import numpy as np
 import pytest
+import trimesh
 
 from st_core.errors import SceneError
+from st_core.geometry.part import Part
 from st_core.matching.names import chances_of, distinct_names, name_parts
 from st_core.matching.siglip import FILES, NAME, Siglip, find_siglip, siglip_folder
 from st_core.matching.words import parse_words, read_words
@@ -50,8 +52,10 @@ def test_size_and_place_settle_what_looks_cannot(room):
 
 def test_siglip_gives_the_user_s_words_and_leaves_what_none_fits(room):
     parts = [room[name].changed(name=f"part_{i}") for i, name in enumerate(["chair_0", "table", "chair_1", "bowl"])]
-    named = name_parts(parts, siglip_folder(), "cpu", ["dining table", "chair", "tree"])
-    assert [entry.name for entry in named] == ["chair_1", "dining_table", "chair_2", "part_3"]
+    ball = trimesh.creation.icosphere(3, 0.2)
+    parts.append(Part("part_4", ball.vertices + np.array([0, 1.5, 0]), ball.faces))
+    named = name_parts(parts, siglip_folder(), "cpu", ["dining table", "chair", "tree", "sphere"])
+    assert [entry.name for entry in named] == ["chair_1", "dining_table", "chair_2", "part_3", "sphere"]
     assert named[3].noun is None
 
 

@@ -49,8 +49,9 @@ def name_parts(
     """`folder` holds SigLIP. Without words, ours are used."""
     nouns, model = parse_words("\n".join(words or ())) or list(NOUNS), Siglip(Path(folder), device)
     pictures = model.pictures([render_parts([part], VIEW).pixels for part in parts])
-    texts = model.texts([PROMPT.format(noun.replace("_", " ")) for noun in (*nouns, *RIVALS)])
-    chances = chances_of(SHARPNESS * pictures @ texts.T, parts, [*nouns, *RIVALS])[:, : len(nouns)]
+    candidates = parse_words("\n".join([*nouns, *RIVALS]))  # each once: a word must not compete with itself
+    texts = model.texts([PROMPT.format(noun.replace("_", " ")) for noun in candidates])
+    chances = chances_of(SHARPNESS * pictures @ texts.T, parts, candidates)[:, : len(nouns)]
     chosen = [nouns[row.argmax()] if row.max() >= settings.certainty else None for row in chances]
     names = distinct_names([part.name for part in parts], chosen)
     return [Named(*fields) for fields in zip(names, chosen, np.max(chances, axis=1).tolist(), strict=True)]
