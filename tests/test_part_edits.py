@@ -52,6 +52,20 @@ def test_splitting_at_the_neck():
     assert split.part("crate").colour != split.part("crate_2").colour
 
 
+@pytest.mark.parametrize("turn", [0, 25])
+def test_a_wide_neck_is_found_at_any_angle(turn):
+    barrel = trimesh.creation.cylinder(0.2, segment=[(0.395, 0, 0), (0.395, 0.6, 0)])
+    scene = scene_of(crate=block((0, 0.225, 0), (0.45, 0.45, 0.45)), barrel=barrel)
+    split = scene.merge(0, 1).moved(0, turn=turn).split(0)
+    assert [part.volume for part in split.parts] == pytest.approx([part.volume for part in scene.parts], rel=0.08)
+
+
+def test_a_long_neck_is_cut_along_its_length():
+    bar = trimesh.creation.cylinder(0.05, segment=[(-0.6, 0, 0), (0.6, 0, 0)])
+    split = scene_of(a=sphere((-0.6, 0, 0), 0.3), b=sphere((0.6, 0, 0), 0.2), bar=bar).merge(0, 1, 2).split(0)
+    assert [part.size[1] for part in split.parts] == pytest.approx([0.6, 0.4])
+
+
 def test_a_chair_comes_off_its_table_and_a_table_has_no_neck():
     parts = {part.name: part for part in furnished.parts(furnished.room(False), 0.7)}
     table, chair = parts["table"], parts["chair_0"].moved(np.array([0, 0, 0.16]))

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from ..errors import SceneError
 from ..geometry.arrays import Floats, bottom_centre
-from ..geometry.part import Part, bounds_of, translation
+from ..geometry.part import Part, affine, bounds_of, translation
 from ..physics.ground import ground_pieces
 from ..settings import Moving, Placing, Tidying
 from .floaters import find_floaters
@@ -18,9 +18,7 @@ AXES = {"longest side": [0, 1, 2], "width": [0, 2], "height": [1]}
 
 def about(point: Floats, linear: Floats) -> Floats:
     """[4, 4]: the linear map [3, 3], with `point` staying where it is."""
-    matrix = translation(point - linear @ point)
-    matrix[:3, :3] = linear
-    return matrix
+    return affine(linear, point - linear @ point)
 
 
 def movement_of(parts: Sequence[Part], settings: Moving) -> Floats:
@@ -42,4 +40,4 @@ def placement_of(parts: Sequence[Part], settings: Placing, known: Part | None = 
     floor = find_floor(parts) if settings.zero == "walkable surface" else None
     if floor and set(floor.parts) & set(ground_pieces(parts)):  # a table carries things too, but nobody walks on it
         origin[1] = floor.centre[1]
-    return np.diag([scale, scale, scale, 1]) @ translation(-origin)
+    return affine(scale * np.eye(3), -scale * origin)

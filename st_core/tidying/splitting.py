@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from manifold3d import Manifold
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from ..errors import SceneError
 from ..geometry.arrays import Flags, Floats, unit
@@ -18,11 +17,12 @@ from ..geometry.shape import Shape
 from ..geometry.sight import Window, look
 from ..geometry.solids import closed, solid_arrays, solid_faces, solid_from
 from ..geometry.transfer import after_cutting
+from ..geometry.turns import about_y
 from ..settings import Plane
 from .voxels import Voxels
 
-# A neck has less than this share of the widest section on either side of it. A leg or a bar has none.
-NARROW = 0.7
+# A neck's section is under this share of the sections beside it, or this share of those farther off.
+NARROW, THIN = 0.7, 0.35
 ENDS = 4  # how many of the part's extremities are tried
 # Shares of the volume: around an extremity, which stays in one piece; and farthest from it, which stays in the other.
 SHARES = (0.01, 0.2), (0.1, 0.2), (0.28, 0.3)
@@ -32,7 +32,7 @@ SLACK = 0.008  # of that side: neither a painted outline nor a fitted camera is 
 
 
 def by_plane(part: Part, plane: Plane) -> list[Part]:
-    turn = Rotation.from_euler("y", plane.turn, degrees=True).as_matrix()
+    turn = about_y(plane.turn)
     axis = "xyz".index(plane.axis)
     points, reach = part.vertices @ turn, float(part.size.max())
     low, high = points.min(axis=0) - reach, points.max(axis=0) + reach
@@ -53,28 +53,49 @@ def at_neck(part: Part) -> list[Part]:
         steps = np.minimum(steps, own) if attempt else own
         for near, far in SHARES:
             inner, outer = own <= np.quantile(own, near), own > np.quantile(own, 1 - far)
-            if outer.any():
-                side = _smaller(voxels.smallest_cut(inner, outer))
-                area, normal = voxels.section(side)
-                cost = area / side.sum() ** (2 / 3)  # the most cut off for the least
-                # A cut that presses against either end would shrink further if it could, as around a corner.
-                is_free = not (voxels.border(side) & (voxels.border(inner) | voxels.border(outer))).any()
-                if cost < least and is_free and area < NARROW * _widest(voxels, side, unit(normal)):
+            if (side := _free_cut(voxels, inner, outer)) is not None:
+                cost = voxels.section(side)[0] / side.sum() ** (2 / 3)  # the most cut off for the least
+                if cost < least and _is_neck(voxels, side):
                     best, least = side, cost
     if best is None:
         raise SceneError(advice)
     return _cut(part, voxels.wrapper(best), advice)
 
 
+def _free_cut(voxels: Voxels, inner: Flags, outer: Flags) -> Flags | None:
+    """The smaller side of the smallest cut between two ends, unless it would go on shrinking, as around a corner."""
+    for _ in range(2):
+        if not (inner.any() and outer.any()):
+            break
+        side = voxels.smallest_cut(inner, outer)
+        border = voxels.border(side)
+        if not (border & (voxels.border(inner) | voxels.border(outer))).any():
+            return _smaller(side)
+        # It presses against an end, so the ends draw back to the far half of each side.
+        steps = voxels.steps_from(voxels.starts[border])
+        inner, outer = (half & (steps > np.median(steps[half])) for half in (side, ~side))
+    return None
+
+
 def _smaller(side: Flags) -> Flags:
     return side if side.mean() <= 0.5 else ~side
 
 
-def _widest(voxels: Voxels, side: Flags, normal: Floats) -> float:
-    """The largest section across `normal` that both sides have. Slices of three voxels even out the grid."""
-    heights = voxels.places @ normal
-    slices = ((heights - heights.min() + 0.5) / 3).astype(int)
-    return min(float(np.bincount(slices[half]).max()) for half in (side, ~side)) / 3
+def _is_neck(voxels: Voxels, side: Flags) -> bool:
+    """Whether the solid widens on both sides of the cut: right beside it, or greatly, as at the ends of a dumbbell."""
+    area, normal = voxels.section(side)
+    if np.linalg.norm(normal) < area / 2:  # two cuts that face each other, around the middle of something
+        return False
+    heights = voxels.places @ unit(normal)
+    slices = ((heights - heights.min() + 0.5) / 3).astype(int)  # of three voxels, which evens out the grid
+    is_beside = np.abs(heights - heights[voxels.starts[voxels.border(side)]].mean()) < 3 + np.sqrt(area)
+
+    def widens(half: Flags) -> bool:
+        beside, along = np.bincount(slices[half & is_beside], minlength=1), np.bincount(slices[half])
+        # For a quarter of its length, so that a table's top is no neck between its legs.
+        return bool(3 * area < max(NARROW * beside.max(), THIN * np.quantile(along[along > 0], 0.75)))
+
+    return widens(side) and widens(~side)
 
 
 def by_masks(part: Part, parts: Sequence[Part], camera: Camera, masks: Sequence[Floats]) -> list[Part]:

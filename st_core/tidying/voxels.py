@@ -49,9 +49,9 @@ class Voxels:
         """[N]: the voxels that hold any of these points of the surface."""
         return np.isin(np.arange(len(self)), self.numbers[self._indices(points)])
 
-    def steps_from(self, voxel: int) -> Floats:
+    def steps_from(self, voxels: int | Ints) -> Floats:
         """[N]: how far each voxel is through the solid. Those that cannot be reached count as neither near nor far."""
-        steps = dijkstra(self._graph(self.starts, self.ends), unweighted=True, indices=voxel)
+        steps = dijkstra(self._graph(self.starts, self.ends), unweighted=True, indices=voxels, min_only=True)
         return np.where(np.isinf(steps), np.median(steps[np.isfinite(steps)]), steps)
 
     def bulk(self) -> Flags:
