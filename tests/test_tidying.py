@@ -137,6 +137,11 @@ def test_a_speck_sets_neither_the_scale_nor_the_place(where):
     assert floor.bounds == pytest.approx(np.array([[-1, -0.05, -1], [1, 0, 1]]))
 
 
+def test_things_of_one_size_are_no_specks_however_far_apart():
+    scattered = scene_of(**{f"box_{i}": block((30 * i, 0, 0), (1, 1, 1 - 0.1 * i)) for i in range(4)})
+    assert scattered.placed(2).size == pytest.approx(2)
+
+
 def test_the_walkable_surface_comes_to_zero_and_a_table_top_does_not():
     assert yard().placed().part("ground").bounds[1, 1] == pytest.approx(0)
     assert yard().placed(zero="lowest point").bounds[0, 1] == pytest.approx(0)

@@ -107,7 +107,7 @@ class Edits:
 
     def _rename(self) -> None:
         typed = {self.name(key): name for key, name in self.args.rename}
-        self.scene = self.scene.rename({**typed})
+        self.scene = self.scene.rename(dict(typed.items()))
         self._follow({**typed})
         if self.namer:
             self._name(self.namer, list(typed.values()))

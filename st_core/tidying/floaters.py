@@ -12,6 +12,7 @@ from .samples import Samples, boxes_near, longest_side
 GAP, SPACING = 0.02, 0.005
 # What lies in the box of a part this small belongs with it, as a bulb does with its shade.
 HOLDER = 0.25
+DWARFED = 0.1  # of the largest part, so that things of one size are no specks, however far apart
 
 
 def find_floaters(parts: Sequence[Part], largest: float) -> list[Part]:
@@ -19,7 +20,7 @@ def find_floaters(parts: Sequence[Part], largest: float) -> list[Part]:
     boxes, sides = np.array([part.bounds for part in parts]), np.array([part.size.max() for part in parts])
     # Measured without the specks, so that one far away does not make everything else look small.
     size = longest_side([part for part, side in zip(parts, sides, strict=True) if side >= largest * sides.max()])
-    is_small = sides < largest * size
+    is_small = (sides < largest * size) & (sides < max(largest, DWARFED) * sides.max())
     samples = cache(lambda index: Samples.of(parts[index], min(SPACING * size, sides[index] / 8) or size))
 
     def neighbours(index: int) -> list[int]:

@@ -107,7 +107,8 @@ def by_masks(part: Part, parts: Sequence[Part], camera: Camera, masks: Sequence[
     window = Window(camera.width, camera.height).resized(max(1, round(camera.width * SIGHT / longest)))
     whole, owners = bare_mesh(parts)
     sight = look(camera, whole.vertices, whole.faces, window)
-    unclaimed, rest, pieces = sight.covered & (owners[sight.face] == parts.index(part)), closed(part), []
+    unclaimed, rest = sight.covered & (owners[sight.face] == parts.index(part)), closed(part)
+    pieces: list[Part] = []
     for number, mask in enumerate(masks, start=1):
         marked, voxels = _on_window(mask, camera, window), Voxels(rest)
         sure = [ndimage.binary_erosion(m, iterations=round(SLACK * SIGHT), border_value=1) for m in (marked, ~marked)]

@@ -5,6 +5,7 @@ Where one object stands on another, their surfaces meet in a crease. Across a te
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -28,14 +29,14 @@ def find_tears(parts: Sequence[Part]) -> list[list[Part]]:
     samples = cache(lambda part: Samples.of(part, SPACING * size))
     links = np.zeros((len(parts), len(parts)), bool)
     for index, part in enumerate(parts):
-        for near in np.flatnonzero(boxes_near(boxes[:index], part.bounds, TOUCH * size)):
+        for near in np.flatnonzero(boxes_near(boxes[:index], part.bounds, TOUCH * size)).tolist():
             other = parts[near]
             if part.source_volume is None or part.source_volume != other.source_volume:
                 reach = GROOVE * RIM * size
                 pair = samples(part).within(other.bounds, reach), samples(other).within(part.bounds, reach)
                 links[index, near] = _is_torn(*pair, size)
     labels = connected_components(links, directed=False)[1]
-    groups = [[parts[i] for i in np.flatnonzero(labels == label)] for label in np.flatnonzero(np.bincount(labels) > 1)]
+    groups = [list(compress(parts, labels == label)) for label in np.flatnonzero(np.bincount(labels) > 1)]
     free = [part for part in parts if not any(part in group for group in groups)]
 
     def is_leg_of(group: Sequence[Part], leg: Part) -> bool:
@@ -67,7 +68,9 @@ def _is_torn(first: Samples, second: Samples, size: float) -> bool:
         sides.append((own, distances))
     for scale in (size, GROOVE * size):
         rims = [own.only((distances > TOUCH * scale) & (distances < RIM * scale)) for own, distances in sides]
-        if min(map(len, rims)) >= FEWEST and all(_continued(*r, scale).mean() > SMOOTH for r in (rims, rims[::-1])):
+        if min(map(len, rims)) >= FEWEST and all(
+            _continued(a, b, scale).mean() > SMOOTH for a, b in (rims, rims[::-1])
+        ):
             return True
     return False
 

@@ -97,7 +97,8 @@ class Voxels:
     def section(self, side: Flags) -> tuple[float, Floats]:
         """The area of the cut around those voxels, in voxels' faces, and its mean normal [3]."""
         leaving = side[self.starts].astype(int) - side[self.ends]
-        return float(np.linalg.norm(np.bincount(self.axes, np.abs(leaving), 3))), np.bincount(self.axes, leaving, 3)
+        faces, normal = (np.bincount(self.axes, weights, 3) for weights in (np.abs(leaving), leaving))
+        return float(np.linalg.norm(faces)), normal.astype(float)
 
     def wrapper(self, side: Flags) -> Manifold:
         """A smooth solid that holds those voxels' share of the part, and crosses the part only at the cut."""
