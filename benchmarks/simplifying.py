@@ -14,12 +14,11 @@ import torch
 import trimesh
 
 import st_core as st
-from st_core.geometry.arrays import blend
 from st_core.geometry.nearest import Nearest
 
 from .measure import hardware, print_table
 
-BUDGETS = (3000, 5000, 20_000, 100_000)
+BUDGETS = (3000, 5000, 20_000)
 
 
 class Change(NamedTuple):
@@ -36,11 +35,10 @@ def farthest(source: st.Part, target: st.Part, count: int) -> float:
         trimesh.Trimesh(source.vertices, source.faces, process=False), count, seed=0
     )
     points = np.vstack([on_faces[0], rng.permutation(source.vertices)[:count]])
-    faces, weights = Nearest(target.posed)(points)
-    return float(np.linalg.norm(blend(target.vertices[target.faces[faces]], weights) - points, axis=1).max())
+    return float(Nearest(target.posed).distances(points, enough=0.002 * source.size.max()).max())
 
 
-def changes(before: st.Scene, after: st.Scene, count: int = 5000) -> list[Change]:
+def changes(before: st.Scene, after: st.Scene, count: int = 2000) -> list[Change]:
     def shells(part: st.Part) -> int:
         return int(trimesh.Trimesh(part.vertices, part.faces, process=False).body_count)
 

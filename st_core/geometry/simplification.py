@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +32,7 @@ TOLERANCE = 0.012
 WORST_POINTS = 200  # of each part that strays
 # So many of a part's vertices are tried for touching another, within this share of its size.
 CONTACT_POINTS, TOUCHING, MOST_CONTACT_WEIGHT = 300, 0.02, 8
+PAINTERS = 4  # threads; each may hold a million texels
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
 DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
@@ -250,12 +251,16 @@ def _shares(budget: float, counts: Ints, copies: Ints) -> Ints:
 
 def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
     """Paint is carried once, from the originals, however many attempts the faces took."""
-    carried, result = cache(after_decimating), []
+    pairs = {}
     for part in parts:
-        old = originals[part.name]
-        if part.shape.faces is old.shape.faces:
-            result.append(old)
-        else:
-            shape = carried(old.shape if part.pose is old.pose else old.posed, part.shape)
-            result.append(part.changed(shape=shape, turn=old.axes))  # a coarse barrel has corners, but still no turn
-    return result
+        if part.shape.faces is not (old := originals[part.name]).shape.faces:
+            pairs[part.shape] = old.shape if part.pose is old.pose else old.posed
+    with ThreadPoolExecutor(PAINTERS) as pool:
+        painted = dict(zip(pairs, pool.map(after_decimating, pairs.values(), pairs), strict=True))
+    # A coarse barrel has corners, but still no turn.
+    return [
+        part.changed(shape=painted[part.shape], turn=originals[part.name].axes)
+        if part.shape in painted
+        else originals[part.name]
+        for part in parts
+    ]

@@ -17,6 +17,8 @@ INSETS = 0.94 * np.eye(3) + 0.02
 PROBES = np.vstack([[1 / 3] * 3, 0.7 * np.eye(3) + 0.1, 0.48 - 0.44 * np.eye(3)])
 # How far a texture may slide, as a share of its side: a texel and a half of 1024.
 SLIDE = 1.5 / 1024
+# Or in texels, if that is more; but a texture as small as a palette counts as this large.
+SLIDE_IN_TEXELS, PALETTE = 0.75, 64
 # Or as a share of the part's size, if that is more, as it is where a texture tiles.
 SLIDE_ON_PART = 1e-3
 # The mean cosine between normals and their faces above which they say nothing that the faces do not.
@@ -103,7 +105,8 @@ def _misfits(old: Paint, new: Paint, faces: Ints, weights: Floats, nearest: Near
             under = faces[:: len(PROBES)][own]
             spans = np.ptp(old.places(texture, under), axis=1).max(axis=1)
             lengths = np.ptp(nearest.triangles[under], axis=1).max(axis=1).clip(min=1e-30)
-            wrong[own] |= slide.max(axis=(1, 2)) > np.maximum(SLIDE, SLIDE_ON_PART * nearest.reach * spans / lengths)
+            allowed = max(SLIDE, SLIDE_IN_TEXELS / max(*texture.bitmap.pixels.shape[:2], PALETTE))
+            wrong[own] |= slide.max(axis=(1, 2)) > np.maximum(allowed, SLIDE_ON_PART * nearest.reach * spans / lengths)
     return wrong
 
 
