@@ -9,7 +9,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict, dataclass
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -108,8 +110,8 @@ def decoded(name: str, resolution: int) -> "st.Scene":
     return furnished.named(st.extract_scene(furnished.fields(layout, seed), resolution), layout)
 
 
-def measure(name: str, scene: "st.Scene", with_pybullet: bool) -> dict[str, Any]:
-    """Of a scene that is ready for export."""
+def measure(name: str, resolution: int, with_pybullet: bool) -> dict[str, Any]:
+    scene = decoded(name, resolution).separated().tidied().placed(4)
     with tempfile.TemporaryDirectory() as parent:
         start = time.process_time()
         folder = scene.export(Path(parent) / "scene", ["mjcf", "urdf"] if with_pybullet else ["mjcf"])
@@ -169,13 +171,14 @@ def main() -> None:
     parser.add_argument("scenes", nargs="*", default=[*map(str, range(50))], help="seeds, room, kitchen or diorama")
     parser.add_argument("--pybullet", type=int, default=10, metavar="N", help="how many also go through URDF")
     parser.add_argument("--resolution", type=int, default=192, help="the thinnest poles need 192")
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes")
     args = parser.parse_args()
     sys.path.append(str(Path(__file__).parents[1] / "tests"))
-    rows = []
-    for index, name in enumerate(args.scenes):
-        scene = decoded(name, args.resolution).separated().tidied().placed(4)
-        rows.append(measure(name, scene, index < args.pybullet))
-        print(_line(rows[-1]), flush=True)
+    rows, with_pybullet = [], [index < args.pybullet for index in range(len(args.scenes))]
+    with ProcessPoolExecutor(args.workers) as pool:
+        for row in pool.map(measure, args.scenes, repeat(args.resolution), with_pybullet):
+            rows.append(row)
+            print(_line(row), flush=True)
     print(summary(rows))
 
 

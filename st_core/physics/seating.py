@@ -82,7 +82,7 @@ class Surroundings:
             grown = [piece for hull in hulls for piece in self._grown(hull, growth * tolerance, is_diced)]
             rest = self.trimmed(grown, tolerance)
             is_buried = sum(hull.volume for hull in rest) < MOST_LOSS * sum(hull.volume for hull in hulls)
-            seats.append(Seat(rest, lift, self._steadiness(rest, centre), is_buried))
+            seats.append(Seat(rest, lift, self._steadiness(rest, centre, tolerance), is_buried))
             if is_buried or seats[-1].steadiness > STEADY:
                 break
         return max(seats, key=lambda seat: seat.steadiness)
@@ -122,13 +122,20 @@ class Surroundings:
                 hull = rest
         return hull.lightened(MOST_VERTICES, 0.0)
 
-    def _steadiness(self, hulls: Sequence[Hull], centre: Floats) -> float:
+    def _steadiness(self, hulls: Sequence[Hull], centre: Floats, tolerance: float) -> float:
         pressed = (hull.moved(-8 * self.clearance * UP) for hull in hulls)
         patches = [shared_corners(hull, other) for hull in pressed for other, *_ in self._supports(hull)]
-        points = np.vstack([np.empty((0, 3)), *patches])
+        # Higher up, a narrow ledge is only the roughness of a neighbour's side, and the part would slip off it.
+        feet = min((hull.bounds[0, 1] for hull in hulls), default=0) + 4 * tolerance
+        firm = [patch for patch in patches if len(patch) and (patch[:, 1].min() < feet or _width(patch) > tolerance)]
+        points = np.vstack([np.empty((0, 3)), *firm])
         if not len(points):
             return -np.inf
         return margin_within(points[:, ::2], centre[::2]) / max(centre[1] - points[:, 1].min(), self.clearance)
+
+
+def _width(patch: Floats) -> float:
+    return float(np.ptp(patch[:, ::2] @ principal_axes(patch[:, ::2])[:, 0]))
 
 
 def _diced(hull: Hull, narrowest: float) -> list[Hull]:
