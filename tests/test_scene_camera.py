@@ -12,6 +12,7 @@ from checks import assert_refused, assert_valid_glb, manifest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from shapes import block, scene_of, yard
+from test_simulators import load_mjcf
 
 import st_core as st
 from st_core.geometry.part import bare_mesh
@@ -30,6 +31,10 @@ def scene(request):
 
 def points(scene):
     return np.concatenate([part.bounds for part in scene.parts])
+
+
+def z_up(y_up):
+    return y_up[:, [0, 2, 1]] * (1, -1, 1)
 
 
 def assert_lines_up(scene, normalised, tolerance=0.01):
@@ -72,6 +77,28 @@ def test_the_glb_holds_it_as_the_specification_reads(scene, tmp_path):
     assert (again.camera, again.score, again.seen, again.dropped) == (scene.camera, 0.5, scene.seen, ())
     assert (record["score"], record["camera"]["azimuth"]) == (0.5, pytest.approx(-40))
     assert st.load_scene(folder / record["parts"][0]["file"]).camera is None
+
+
+def test_usd_holds_it(scene, tmp_path):
+    from pxr import Gf, Usd, UsdGeom
+
+    stage = Usd.Stage.Open(str(scene.rename({1: "picture_camera"}).save(tmp_path / "scene.usda")))
+    (camera,) = (UsdGeom.Camera(prim) for prim in stage.Traverse() if prim.IsA(UsdGeom.Camera))
+    frustum = camera.GetCamera().frustum
+    matrix = frustum.ComputeViewMatrix() * frustum.ComputeProjectionMatrix()
+    on_stage = points(scene) if UsdGeom.GetStageUpAxis(stage) == "Y" else z_up(points(scene))
+    seen = np.array([matrix.Transform(Gf.Vec3d(*point)) for point in on_stage])
+    assert_lines_up(scene, seen[:, :2])
+    assert np.abs(seen[:, 2]).max() < 1
+
+
+def test_mujoco_holds_it(scene, tmp_path):
+    model, data = load_mjcf(scene.save(tmp_path / "scene.xml"))
+    local = (z_up(points(scene)) - data.camera("picture_camera").xpos) @ data.cam_xmat[0].reshape(3, 3)
+    half_height = -local[:, 2:] * math.tan(math.radians(model.cam_fovy[0]) / 2)
+    aspect = np.divide(*model.cam_resolution[0])
+    assert_lines_up(scene, local[:, :2] / half_height / (aspect, 1), 3 if scene.camera.orthographic else 0.01)
+    assert -local[:, 2].min() < model.vis.map.zfar * model.stat.extent
 
 
 def test_a_render_through_it_shows_what_it_sees(scene):
