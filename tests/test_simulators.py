@@ -96,7 +96,7 @@ def test_a_room_is_light_and_reports_its_progress(furnished_room):
     assert model.mesh_vertnum[model.geom_dataid[model.geom_group == 3]].max() <= 64
     assert len({model.geom(index).name for index in range(model.ngeom)} - {""}) == model.ngeom < 300
     assert steps == sorted(steps)
-    assert (len(set(steps)), steps[-1][0]) == (2 * len(scene.parts) + 1, steps[-1][1])
+    assert set(steps) == {(done, 3 * len(scene.parts)) for done in range(3 * len(scene.parts))}
 
 
 def test_an_export_that_is_cancelled_leaves_nothing(tmp_path):

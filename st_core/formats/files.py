@@ -9,7 +9,6 @@ from PIL import Image
 from ..errors import SceneError
 from ..geometry.part import Part
 from ..geometry.rendering import render_parts
-from ..physics.world import Progress
 from ..settings import Exporting, Rendering
 from .atomic import check_free, publish, staging_folder
 from .contents import Contents
@@ -18,7 +17,7 @@ from .manifest import MANIFEST, WHOLE_GLB, to_manifest
 from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
 from .naming import distinct, safe_stem
-from .simulation import Export
+from .simulation import Export, Progress
 from .urdf import urdf_files, write_sdf
 from .usd import require_usd, write_usd
 

@@ -1,6 +1,6 @@
 """What the simulators' formats share. Each thing is worked out once, and only if a format asks for it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +17,16 @@ from ..geometry.flattening import corner_texture, single_texture
 from ..geometry.materials import BASE
 from ..geometry.part import Part
 from ..geometry.shape import Shape
-from ..geometry.simplification import simplify
+from ..geometry.simplification import simplify_quickly
 from ..physics.kinds import Survey, survey
-from ..physics.world import Body, Progress, World, build_world
-from ..settings import Exporting, Simplifying
+from ..physics.world import Body, World, build_world
+from ..settings import Exporting
 from .contents import Contents
 from .meshes import ObjText
 from .naming import ascii_identifiers
 from .textures import TextureFiles
+
+Progress = Callable[[int, int], None]
 
 TO_Z_UP = np.array([[1.0, 0, 0, 0], [0, 0, -1, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
 PLANE = "ground_plane"
@@ -67,7 +69,12 @@ class Export:
     """A scene on its way into files."""
 
     def __init__(self, scene: Contents, settings: Exporting, progress: Progress | None = None) -> None:
-        self.scene, self.settings, self.progress = scene, settings, progress or (lambda done, total: None)
+        self.scene, self.settings, self.progress = scene, settings, progress
+
+    def _report(self, done: int) -> None:
+        """Each part takes three steps: its hulls, its seat and its visual mesh."""
+        if self.progress:
+            self.progress(done, 3 * len(self.scene.parts))
 
     @cached_property
     def survey(self) -> Survey:
@@ -75,7 +82,7 @@ class Export:
 
     @cached_property
     def world(self) -> World:
-        return build_world(self.scene.parts, self.survey, self.settings, self.progress)
+        return build_world(self.scene.parts, self.survey, self.settings, self._report)
 
     @cached_property
     def identifiers(self) -> list[str]:
@@ -87,7 +94,7 @@ class Export:
         parts = self.scene.parts
         faces = max(self.settings.visual_faces, FEWEST_VISUAL_FACES * len(parts))
         try:
-            return simplify(parts, Simplifying(faces), None)[0]
+            return simplify_quickly(parts, faces, lambda index: self._report(2 * len(parts) + index))
         except SceneError:  # they would not stay whole, and a larger file does less harm
             return parts
 

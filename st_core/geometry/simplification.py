@@ -1,9 +1,10 @@
 """Bringing parts under a face budget, with each still whole and close to what it was."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ WORST_POINTS = 200  # of each part that strays
 # So many of a part's vertices are tried for touching another, within this share of its size.
 CONTACT_POINTS, TOUCHING, MOST_CONTACT_WEIGHT = 300, 0.02, 8
 PAINTERS = 4  # threads; each may hold a million texels
+DRAFTED = 0.8  # of the budget, since some drafts overshoot
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
 DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
@@ -73,6 +75,26 @@ def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -
                 f"and {LIMIT:.0%} is the most. Raise faces, or lower min_faces."
             )
     return _repainted(outcome.parts, originals), outcome.dropped
+
+
+def simplify_quickly(parts: Sequence[Part], faces: int, starting: Callable[[int], None]) -> list[Part]:
+    """For a generous budget, which drafts alone usually meet. `starting` is told each part's place."""
+    users = Counter(part.shape for part in parts)
+    counts, copies = np.array([len(shape.faces) for shape in users]), np.array(list(users.values()))
+    if counts @ copies <= faces:
+        return list(parts)
+    targets = dict(zip(users, _shares(DRAFTED * faces, counts, copies).tolist(), strict=True))
+
+    @cache
+    def drafted(shape: Shape) -> Shape:
+        light = draft(welded(replace(shape, paint=None)), max(targets[shape], 100)).shape
+        return shape if len(light.faces) == len(shape.faces) else replace(light, faceted=shape.faceted)
+
+    light = []
+    for index, part in enumerate(parts):
+        starting(index)
+        light.append(part.changed(shape=drafted(part.shape)))
+    return simplify(_repainted(light, {part.name: part for part in parts}), Simplifying(faces), None)[0]
 
 
 def decimate(part: Part, target: int) -> Part:

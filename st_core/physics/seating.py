@@ -32,6 +32,7 @@ STEADY, BALANCED = 0.05, 0.01
 TRIES = ((1, False), (1, True), (2.5, False), (2.5, True))
 # A part that would lose more of its hulls than this is lifted out of its support instead.
 MOST_LOSS = 0.5
+LEDGE = 3  # tolerances
 # In clearances: the room left beside and above a part. Bullet pads every hull by 1 mm, and would squeeze it out.
 LEEWAY = 50
 
@@ -126,8 +127,9 @@ class Surroundings:
         pressed = (hull.moved(-8 * self.clearance * UP) for hull in hulls)
         patches = [shared_corners(hull, other) for hull in pressed for other, *_ in self._supports(hull)]
         # Higher up, a narrow ledge is only the roughness of a neighbour's side, and the part would slip off it.
-        feet = min((hull.bounds[0, 1] for hull in hulls), default=0) + 4 * tolerance
-        firm = [patch for patch in patches if len(patch) and (patch[:, 1].min() < feet or _width(patch) > tolerance)]
+        ledge = LEDGE * tolerance
+        feet = min((hull.bounds[0, 1] for hull in hulls), default=0) + ledge
+        firm = [patch for patch in patches if len(patch) and (patch[:, 1].min() < feet or _width(patch) > ledge)]
         points = np.vstack([np.empty((0, 3)), *firm])
         if not len(points):
             return -np.inf

@@ -17,8 +17,6 @@ from .masses import Solid
 from .seating import BALANCED, Surroundings
 from .supports import GAP
 
-Progress = Callable[[int, int], None]
-
 # As shares of the scene's size. A part that is larger than the first gets no looser hulls.
 LARGEST_PROP, THINNEST, GROUND_DEPTH, CLEARANCE, MOST_PENETRATION = 0.13, 2.5e-4, 0.01, 2.5e-5, 5e-4
 # A prop's most hulls at the default tolerance. Ground and walls may have twice as many.
@@ -80,14 +78,14 @@ class World:
         return {"passed": not any(faults.values()), "penetration": penetration, **faults}
 
 
-def build_world(parts: Sequence[Part], survey: Survey, settings: Exporting, progress: Progress) -> World:
-    """`progress` is called often, and may raise to cancel."""
-    size, steps = survey.gap / GAP, 2 * len(parts)
+def build_world(parts: Sequence[Part], survey: Survey, settings: Exporting, report: Callable[[int], None]) -> World:
+    """`report` is often told how many steps are done, of two for each part, and may raise to cancel."""
+    size = survey.gap / GAP
     limits = [_limits(part, survey.kinds[part.name], size, settings) for part in parts]
     bodies = []
     for index, part in enumerate(parts):
-        progress(index, steps)
-        bodies.append(_body(part, survey.kinds[part.name], limits[index], settings, partial(progress, index, steps)))
+        report(index)
+        bodies.append(_body(part, survey.kinds[part.name], limits[index], settings, partial(report, index)))
 
     surroundings, lowered = Surroundings(CLEARANCE * size), 0.0
     if survey.plane is not None:
@@ -96,12 +94,11 @@ def build_world(parts: Sequence[Part], survey: Survey, settings: Exporting, prog
     # What is static is in place first, and then each part after those that it may rest on.
     order = sorted(range(len(parts)), key=lambda index: (not bodies[index].is_static, parts[index].bounds[0, 1]))
     for done, index in enumerate(order):
-        progress(len(parts) + done, steps)
+        report(len(parts) + done)
         if not bodies[index].is_static:
             bodies[index] = _seated(bodies[index], surroundings, limits[index].tolerance, 1.5 * survey.gap + lowered)
             lowered = max(lowered, -bodies[index].lift)
         surroundings.add([hull.moved(bodies[index].position) for hull in bodies[index].hulls])
-    progress(steps, steps)
     return World(bodies, survey.plane, settings.default_friction, size)
 
 
