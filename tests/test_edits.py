@@ -178,7 +178,7 @@ def test_merging_overlapping_parts_gives_one_solid():
 
 @pytest.mark.parametrize(("measure", "axis"), [("longest side", 0), ("height", 1)])
 def test_placing(measure, axis):
-    bounds = yard().placed(4, measure).bounds
+    bounds = yard().placed(4, measure, "lowest point").bounds
     assert np.ptp(bounds, axis=0)[axis] == pytest.approx(4)
     assert [bounds[0, 1], *bounds.mean(axis=0)[[0, 2]]] == pytest.approx([0, 0, 0])
 

@@ -34,7 +34,8 @@ def custom(graph, inputs, noise, latent=None, sigmas=None):
 def test_the_nodes_and_the_pipeline_keep_the_same_record(graph, mini):
     loader, inputs = gated(graph, strength=2.0)
     (ours,) = records(graph, loader, graph.SceneSampler(**inputs, seed=7, steps=4))
-    theirs = json.loads(json.dumps(dict(mini.generate(BLOCKS, seed=7, steps=4, strength=2, resolution=16).settings)))
+    scene = mini.generate(BLOCKS, seed=7, steps=4, strength=2, resolution=16, tidy=False)
+    theirs = json.loads(json.dumps(dict(scene.settings)))
     assert ours.pop("weights")["digest"] == theirs.pop("weights")["digest"]
     assert ours == theirs
 
