@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from scipy import stats
 
+from .analysis.objects import count_faults
 from .errors import SceneError
 from .formats.atomic import staging_folder
 from .formats.points import save_point_cloud
@@ -46,6 +48,7 @@ ROWS: dict[str, dict[str, Any]] = {
     "f.6": {"foreground_only": True},
 }
 UNGATED = "a.1"
+AGAINST_TRUTH = {"IoU with truth": "truth_iou", "Made twice": "doubles", "Lost": "lost"}
 
 Result = dict[str, Any]
 
@@ -111,7 +114,9 @@ class Ablation:
             self.pipeline.matcher.matched(scene, conditioning.picture).score if self.scoring.score else None
         )
         if truth is not None:
-            figures["truth_iou"] = objects_iou(scene, load_scene(truth))
+            true = load_scene(truth)
+            figures["truth_iou"] = objects_iou(scene, true)
+            figures |= count_faults(scene.parts, [part for part in true.parts if part is not true.ground])
         if self.clouds:
             save_point_cloud(white_point_cloud(scene), cloud)
         return {**figures, **overlap(scene), "parts": len(scene.parts)}
@@ -152,9 +157,12 @@ def table(results: Sequence[Result]) -> str:
         "Parts": (lambda r: r["parts"], 1),
         "Score": (lambda r: r.get("score"), 3),
         f"score's change from {UNGATED}": (partial(change, "score"), 3),
-        "IoU with truth": (lambda r: r.get("truth_iou"), 3),
-        "Seconds": (lambda r: r["seconds"], 2),
     }
+    for title, name in AGAINST_TRUTH.items():
+        if any(name in result for result in results):
+            columns[title] = (methodcaller("get", name), 3)
+            columns[f"{title}: change"] = (partial(change, name), 3)
+    columns["Seconds"] = (lambda r: r["seconds"], 2)
     lines = []
     for row in dict.fromkeys(result["row"] for result in results):
         runs = [result for result in results if result["row"] == row]

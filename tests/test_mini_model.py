@@ -1,11 +1,14 @@
 import numpy as np
 import torch
+from shapes import block
 
 import st_core as st
+from st_core.analysis.objects import count_faults, makers
 from st_core.weights import ASSETS, EXAMPLE_PICTURES
 from training.evaluate import fidelity
 from training.fitting import fit
-from training.scenes import TEST_SEEDS
+from training.packing import Packer
+from training.scenes import BOX, FEATURES, FLOOR, SLAB, TEST_SEEDS, Primitive
 
 
 def test_it_ships_small_with_its_own_defaults(mini):
@@ -39,3 +42,25 @@ def test_interrupted_training_ends_where_unbroken_training_does(tmp_path):
 
     assert train("broken", stop_after=210) is None
     assert torch.equal(train("broken", stop_after=30), train("unbroken"))
+
+
+def test_touching_objects_are_packed_apart_and_any_object_may_go_to_either_volume():
+    scene = [SLAB, *(Primitive(BOX, (x, 0, FLOOR + 0.15), (0.15, 0.15, 0.15)) for x in (-0.6, -0.3, 0.0, 0.6))]
+    packings = {tuple(sorted(Packer(scene).volumes(np.random.default_rng(seed))[1])) for seed in range(40)}
+    assert packings == {(2,), (1, 3), (2, 4), (1, 3, 4)}
+
+
+def test_an_object_in_the_grounds_volume_is_a_part_of_its_own(mini):
+    box = Primitive(BOX, (0.2, 0.1, FLOOR + 0.2), (0.2, 0.2, 0.2))
+    tokens = torch.nn.functional.pad(torch.tensor([SLAB.token(), box.token()] * 8), (0, 64 - FEATURES))
+    ground, made = st.extract_scene([mini.decoder.field(tokens)], resolution=32).parts
+    assert made.bounds[0, 1] - ground.bounds[1, 1] < 0.04
+
+
+def test_doubles_and_lost_objects_are_counted():
+    once, twice, lost, half = (
+        st.Part(f"at {x}", (box := block((x, 0, 0), (0.3, 0.3, 0.3))).vertices, box.faces) for x in (-0.6, 0, 0.6, 0.8)
+    )
+    made = [part.changed(source_volume=volume) for part, volume in ((once, 1), (twice, 0), (twice, 1), (half, 0))]
+    assert makers(made, [once, twice, lost]) == [{1}, {0, 1}, set()]
+    assert count_faults(made, [once, once, twice, lost]) == {"doubles": 0.25, "lost": 0.25}

@@ -16,16 +16,21 @@ from st_core.partpacker.checkpoint import load_encoder
 from st_core.weights import SMALL_ENCODER, fetched
 
 from .pictures import render
-from .scenes import random_scene, scene_tokens
+from .scenes import Primitive, random_scene
 
 PICTURE_SIZE = 168
 SHARD = 250
+FIRST_SEED = 100_000
+
+
+def training_scene(seed: int) -> list[Primitive]:
+    return random_scene(seed, crowded=seed % 3 == 0)
 
 
 def load_dataset(folder: Path) -> tuple[Tensor, Tensor]:
-    """Contexts [N, 1 + L, 384] in float16, and tokens [N, 2 TOKENS, FEATURES]."""
+    """Contexts [N, 1 + L, 384] in float16, and their scenes' seeds [N]."""
     shards = [load_file(path) for path in sorted(folder.glob("shard_*.safetensors"))]
-    return torch.cat([shard["contexts"] for shard in shards]), torch.cat([shard["tokens"] for shard in shards])
+    return torch.cat([shard["contexts"] for shard in shards]), torch.cat([shard["seeds"] for shard in shards])
 
 
 @torch.inference_mode()
@@ -39,15 +44,14 @@ def main() -> None:
     args.folder.mkdir(parents=True, exist_ok=True)
     encoder = load_encoder(fetched(SMALL_ENCODER))
 
-    for first in tqdm(range(0, args.scenes, SHARD)[args.worker :: args.workers]):
+    for first in tqdm(range(FIRST_SEED, FIRST_SEED + args.scenes, SHARD)[args.worker :: args.workers]):
         path = args.folder / f"shard_{first:06}.safetensors"
         if path.exists():
             continue
-        scenes = {seed: random_scene(seed) for seed in range(first, first + SHARD)}
+        scenes = {seed: training_scene(seed) for seed in range(first, first + SHARD)}
         pictures = [prepare_image(render(s, seed, 280, backdrop=seed % 2 == 0)).pixels for seed, s in scenes.items()]
         contexts = torch.cat([encoder(torch.stack(pictures[i : i + 5]), PICTURE_SIZE) for i in range(0, SHARD, 5)])
-        tokens = torch.stack([scene_tokens(scene) for scene in scenes.values()])
-        save_file({"contexts": contexts.half(), "tokens": tokens}, path.with_suffix(".part"))
+        save_file({"contexts": contexts.half(), "seeds": torch.tensor(list(scenes))}, path.with_suffix(".part"))
         path.with_suffix(".part").replace(path)
 
 

@@ -1,7 +1,7 @@
 """Scores the mini model on scenes that it never saw, through the product's own pipeline.
 
 python -m training.evaluate fidelity    the objects' IoU with the truth, and the part count
-python -m training.evaluate painting    whether paint moves an object to the other volume, in crowded scenes
+python -m training.evaluate painting    whether paint moves an object to the volume that it names
 """
 
 import argparse
@@ -9,20 +9,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
 from st_core.ablation import interval
-from st_core.analysis.metrics import filled_voxels
-from st_core.geometry.part import Part
+from st_core.analysis.objects import makers
 from st_core.image.framing import prepare_image
 from st_core.measuring import objects_iou
 from st_core.pipeline import Conditioning, Pipeline
 from st_core.recipe import Recipe
-from st_core.scene import Scene
-from st_core.transport.terms import per_patch
-from st_core.transport.trace import Trace
 
 from .examples import PICTURE_SIZE, true_scene
 from .pictures import render, visible_primitives
@@ -46,32 +41,19 @@ def fidelity(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
             yield f"part count right, {label}", len(scene.parts) == len(truths[index].parts)
 
 
-def _share_in_volume(scene: Scene, volume: int, target: Part) -> float:
-    made = [filled_voxels(part) for part in scene.parts if part.source_volume == volume]
-    return float(np.isin(filled_voxels(target), np.concatenate([np.empty(0, int), *made])).mean())
-
-
 def painting(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
-    """The most visible object that stands on the ground, which the model puts in volume B, is painted for A."""
+    """The most visible object is painted for each volume in turn. Every other scene is crowded."""
     for seed in tqdm(seeds, disable=None):
-        primitives = random_scene(seed, crowded=True)
+        primitives = random_scene(seed, crowded=seed % 2 == 1)
         seen = visible_primitives(primitives, PICTURE_SIZE)
-        chosen = max((i for i, p in enumerate(primitives) if p.volume == 1), key=lambda i: int((seen == i).sum()))
-        target, plain = true_scene([primitives[chosen]]).parts[0], _encoded(pipeline, primitives, seed)
-        paint = plain.picture.frame.align(torch.from_numpy(seen == chosen))
-        for label, conditioning in (("unpainted", plain), ("painted for A", replace(plain, paint_a=paint))):
-            trace = Trace(pipeline.dit.config.heads)
-            scene = pipeline.scene_from_latent(
-                pipeline.sample(conditioning, recipe.changed(seed=seed), observer=trace), recipe
-            )
-            to_a = trace.at(-1, -1).plan[0].argmax(dim=0) == 0
-            patches = per_patch(paint, int(len(to_a) ** 0.5)).flatten()
-            yield (
-                f"share of its patches that the plan gives to A, {label}",
-                float(patches @ to_a.float() / patches.sum()),
-            )
-            for volume, name in enumerate("AB"):
-                yield f"made in {name}, {label}", _share_in_volume(scene, volume, target) > 0.5
+        chosen = max(range(1, len(primitives)), key=lambda index: int((seen == index).sum()))
+        target, plain = true_scene([primitives[chosen]]).parts, _encoded(pipeline, primitives, seed)
+        paint = plain.picture.align(torch.from_numpy(seen == chosen).float())
+        painted = {"unpainted": plain, "for A": replace(plain, paint_a=paint), "for B": replace(plain, paint_b=paint)}
+        for label, conditioning in painted.items():
+            (volumes,) = makers(pipeline.scene(conditioning, recipe.changed(seed=seed)).parts, target)
+            for outcome, wanted in {"only in A": {0}, "only in B": {1}, "in both": {0, 1}, "lost": set()}.items():
+                yield f"{label}: {outcome}", volumes == wanted
 
 
 def main() -> None:

@@ -1,6 +1,8 @@
 """Writes pictures of scenes that the mini model never saw, each with its true scene beside it as a GLB.
 
-python -m training.examples FOLDER [--count 100] [--crowded]
+python -m training.examples FOLDER [--count 200]
+
+Every other scene is crowded: 7 to 10 objects that may touch.
 """
 
 import argparse
@@ -27,13 +29,12 @@ def true_scene(primitives: list[Primitive]) -> Scene:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=TEST_SEEDS)
-    parser.add_argument("--crowded", action="store_true", help="7 to 10 objects that may touch")
     args = parser.parse_args()
     args.folder.mkdir(parents=True, exist_ok=True)
     for seed in range(args.first_seed, args.first_seed + args.count):
-        primitives = random_scene(seed, args.crowded)
+        primitives = random_scene(seed, crowded=seed % 2 == 1)
         Image.fromarray(render(primitives, seed, PICTURE_SIZE, backdrop=True)).save(args.folder / f"{seed}.png")
         if not (truth := args.folder / f"{seed}.glb").exists():
             true_scene(primitives).save(truth)

@@ -37,6 +37,7 @@ def arguments(description: str | None, steps: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="holds the data set, the training state and the result")
     parser.add_argument("--steps", type=int, default=steps)
+    parser.add_argument("--start", type=Path, metavar="FOLDER", help="a mini model to go on from [random weights]")
     return parser.parse_args()
 
 

@@ -22,7 +22,7 @@ HALF_VIEW = 1.42
 def _camera_rays(scene: list[Primitive], size: int) -> tuple[Floats, Floats]:
     """Each pixel's origin [3, P], and its distance to each primitive [len(scene), P]."""
     ticks = np.linspace(-HALF_VIEW, HALF_VIEW, size, dtype=np.float32)
-    origins = (RIGHT[:, None, None] * ticks - UP[:, None, None] * (ticks[:, None] + 0.12)).reshape(3, -1)
+    origins = (RIGHT[:, None, None] * ticks - UP[:, None, None] * (ticks[:, None] + 0.033)).reshape(3, -1)
     origins += 4 * TO_CAMERA[:, None]
     depths = np.stack([_hit(primitive, origins, -TO_CAMERA) for primitive in scene])
     return origins, depths

@@ -8,8 +8,7 @@ from torch import Tensor
 
 GROUND, BOX, BALL, CYLINDER = range(4)
 FEATURES = 10  # centre, size and kind; the other channels of a token carry nothing
-TOKENS = 16
-FLOOR = -0.4
+FLOOR = -0.51
 # Seeds from here on are never trained on. The bundled pictures are seeds 3,000,000, 3,000,001 and 3,000,010.
 VALIDATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000
 
@@ -18,12 +17,11 @@ Vector = tuple[float, float, float]
 
 @dataclass(frozen=True)
 class Primitive:
-    """In model space, which is z-up. Touching primitives lie in different volumes."""
+    """In model space, which is z-up."""
 
     kind: int
     centre: Vector
     half_size: Vector
-    volume: int
 
     def distance(self, points: Tensor) -> Tensor:
         """Signed distance [P] of points [P, 3], positive inside."""
@@ -41,7 +39,7 @@ class Primitive:
         return [4 * x for x in self.centre] + size + [2.0 * (self.kind == kind) for kind in range(4)]
 
 
-SLAB = Primitive(GROUND, (0.0, 0.0, FLOOR - 0.06), (0.9, 0.9, 0.06), volume=0)
+SLAB = Primitive(GROUND, (0.0, 0.0, FLOOR - 0.06), (0.9, 0.9, 0.06))
 
 
 def random_scene(seed: int, crowded: bool = False) -> list[Primitive]:
@@ -75,7 +73,7 @@ def _random_object(rng: np.random.Generator, base: Primitive | None, largest: fl
         across, floor = np.array(base.centre[:2]) + rng.uniform(-0.04, 0.04, 2), base.centre[2] + base.half_size[2]
     else:
         across, floor = rng.uniform(-1, 1, 2) * (0.86 - np.array(half[:2])), FLOOR
-    return Primitive(kind, (float(across[0]), float(across[1]), floor + half[2]), half, volume=0 if base else 1)
+    return Primitive(kind, (float(across[0]), float(across[1]), floor + half[2]), half)
 
 
 def _gap_between(a: Primitive, b: Primitive) -> float:
@@ -84,13 +82,3 @@ def _gap_between(a: Primitive, b: Primitive) -> float:
 
 def distance(primitives: list[Primitive], points: Tensor) -> Tensor:
     return torch.stack([primitive.distance(points) for primitive in primitives]).amax(dim=0)
-
-
-def in_volume(scene: list[Primitive], volume: int) -> list[Primitive]:
-    return [primitive for primitive in scene if primitive.volume == volume]
-
-
-def scene_tokens(scene: list[Primitive]) -> Tensor:
-    """[2 TOKENS, FEATURES]: each volume's primitives share its tokens evenly."""
-    volumes = (in_volume(scene, 0), in_volume(scene, 1))
-    return torch.tensor([members[i % len(members)].token() for members in volumes for i in range(TOKENS)])
