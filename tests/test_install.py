@@ -62,9 +62,7 @@ def test_every_requirement_has_wheels(platform):
     resolved = run(
         sys.executable, "-m", "uv", "pip", "compile", *options, *extras, ROOT / "pyproject.toml", env=environment
     )
-    assert all(
-        f"\n{package}==" in resolved for package in ("manifold3d", "opencv-python", "usd-core", "coacd", "dracopy")
-    )
+    assert all(f"\n{package}==" in resolved for package in ("manifold3d", "opencv-python", "usd-core", "dracopy"))
 
 
 # Each library at work: pictures, a whole generation, edits, every format, and downloads.

@@ -13,7 +13,7 @@ from training.scenes import BOX, FEATURES, FLOOR, SLAB, TEST_SEEDS, Primitive
 
 def test_it_ships_small_with_its_own_defaults(mini):
     assert sum(path.stat().st_size for path in ASSETS.rglob("*")) < 15e6
-    assert len(EXAMPLE_PICTURES) == 3
+    assert len(EXAMPLE_PICTURES) == 4
     assert (mini.dit.config.tokens, mini.dit.config.picture_size, mini.dit.config.cfg < 7) == (16, 168, True)
 
 

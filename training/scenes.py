@@ -9,7 +9,7 @@ from torch import Tensor
 GROUND, BOX, BALL, CYLINDER = range(4)
 FEATURES = 10  # centre, size and kind; the other channels of a token carry nothing
 FLOOR = -0.51
-# Seeds from here on are never trained on. The bundled pictures are seeds 3,000,000, 3,000,001 and 3,000,010.
+# Seeds from here on are never trained on. The bundled pictures are seeds from 3,000,000 on.
 VALIDATION_SEEDS, TEST_SEEDS = 1_000_000, 2_000_000
 
 Vector = tuple[float, float, float]

@@ -45,7 +45,7 @@ app.registerExtension({
   async nodeCreated(node) {
     if (node.comfyClass !== NODE) return;
     addDownloads(node);
-    node.setSize([Math.max(node.size[0], 400), Math.max(node.size[1], 800)]);
+    node.setSize([Math.max(node.size[0], 400), Math.max(node.size[1], 1000)]);
     await attachViewer(node).catch((error) => addPicture(node, error.message));
     if (node.graph) replay(node);
   },

@@ -15,7 +15,12 @@ pytestmark = pytest.mark.xdist_group("comfyui")
 RELEASED = sorted((ROOT / "tests" / "releases").glob("*/workflows"))
 NEED_NEW_HOST = {PREFIX + "SceneToFile"}
 # What a workflow cannot run without weights or a paid service, and the node whose output stands in for it.
-STAND_INS = {"Edited picture": "LoadImage", "RemoveBackground": "LoadImage", "HEDPreprocessor": "EdgeMap"}
+STAND_INS = {
+    "Edited picture": "LoadImage",
+    "RemoveBackground": "LoadImage",
+    "HEDPreprocessor": "EdgeMap",
+    "Detailed part": "SceneToMeshes",
+}
 SMALLEST_READABLE_SCALE = 0.55  # ComfyUI leaves the text out soon under this
 
 
@@ -30,11 +35,13 @@ def with_stand_ins(prompt, workflow):
     prepare = next((key for key, node in prompt.items() if node.get("class_type") == PREFIX + "PrepareImage"), None)
     stand_ins = {
         "LoadImage": {"class_type": "LoadImage", "inputs": {"image": "example.png"}},
+        "SceneToMeshes": {"class_type": PREFIX + "SceneToMeshes", "inputs": {"scene": ["saved", 0], "parts": "1"}},
         "EdgeMap": {
             "class_type": PREFIX + "EdgeMap",
             "inputs": {"image": [prepare, 0], "detector": "sobel", "low_threshold": 0, "high_threshold": 0},
         },
     }
+    prompt["saved"] = {"class_type": PREFIX + "LoadScene", "inputs": {"file": "example"}}
     for node in workflow["nodes"]:
         if stand_in := STAND_INS.get(node.get("title")) or STAND_INS.get(node["type"]):
             prompt[str(node["id"])] = stand_ins[stand_in]
@@ -44,7 +51,9 @@ def with_stand_ins(prompt, workflow):
             assert prompt[str(node["id"])]["inputs"]["download_missing"] is False
             prompt[str(node["id"])]["inputs"] |= {"flow": "mini", "vae": "mini", "encoder": SMALL_ENCODER.name}
         if node["type"] == PREFIX + "DecodeParts":
-            prompt[str(node["id"])]["inputs"]["resolution"] = 32
+            prompt[str(node["id"])]["inputs"]["resolution"] = 24
+        if node["type"] == PREFIX + "SceneSampler":
+            prompt[str(node["id"])]["inputs"]["steps"] = 10
     return {key: node for key, node in prompt.items() if node.get("class_type")}
 
 
@@ -52,6 +61,7 @@ def assert_opened_whole(workflow, prompt):
     for node in (node for node in workflow["nodes"] if node["type"].startswith(PREFIX)):
         inputs = prompt[str(node["id"])]["inputs"]
         assert all(isinstance(inputs[link["name"]], list) for link in node["inputs"] if link["link"] is not None)
+        assert inputs.get("urdf", False) is node.get("widgets_values_named", {}).get("urdf", False)
         for name, stored in node.get("widgets_values_named", {}).items():
             if name not in ("image", "control_after_generate") and not isinstance(inputs[name], list):
                 assert inputs[name] == stored
@@ -96,7 +106,7 @@ def test_every_input_and_output_has_a_tooltip(server):
 
 
 @pytest.mark.new_comfyui
-@pytest.mark.parametrize("name", ["08", "09"])
+@pytest.mark.parametrize("name", ["08", "09", "16"])
 def test_the_editors_are_wired_as_comfyui_defines_them(screen, server, name):
     screen.open(example(name))
     prompt = screen.prompt()
