@@ -21,7 +21,7 @@ STAND_INS = {
     "HEDPreprocessor": "EdgeMap",
     "Detailed part": "SceneToMeshes",
 }
-SMALLEST_READABLE_SCALE = 0.55  # ComfyUI leaves the text out soon under this
+LARGEST_READABLE = (2000, 1250)  # ComfyUI fits a template to the window, and leaves the text out under 57%
 
 
 def workflows(folder):
@@ -90,10 +90,10 @@ def test_workflows_open_whole_and_run(screen, server, folder, subtests):
 def test_a_template_has_a_thumbnail_and_fits_a_screen_readably(path):
     assert Image.open(path.with_suffix(".jpg")).width >= 256
     nodes = json.loads(path.read_bytes())["nodes"]
-    for axis, screen_side in enumerate((1920, 1080)):
+    for axis, limit in enumerate(LARGEST_READABLE):
         sizes = [(180, 0) if node["flags"].get("collapsed") else node["size"] for node in nodes]
         far = max(node["pos"][axis] + size[axis] for node, size in zip(nodes, sizes, strict=True))
-        assert 0.75 * screen_side / (far - min(node["pos"][axis] for node in nodes)) >= SMALLEST_READABLE_SCALE
+        assert far - min(node["pos"][axis] for node in nodes) <= limit
 
 
 def test_every_input_and_output_has_a_tooltip(server):
