@@ -77,7 +77,7 @@ def time_calls(folder: Path, name: str, pipeline: st.Pipeline) -> dict[str, floa
         f"`{command}`": timed(partial(run, [sys.executable, "-m", "st_core", command, *map(str, options)]))[0]
         for command, options in commands.items()
     }
-    return seconds | {"`Pipeline.generate`": timed(partial(pipeline.generate, picture))[0]}
+    return seconds | {"`Pipeline.generate`": timed(partial(pipeline.generate, picture, colour=True))[0]}
 
 
 def main() -> None:

@@ -196,3 +196,11 @@ def test_a_crop_is_a_padded_square_of_the_picture_s_own_pixels(pair):
     assert (crop.pixels[crop.mask == 0] == 255).all()
     assert (crop.pixels[is_red & (crop.mask == 255)] == RED).all()
     assert (hidden.seen, hidden.mask.any(), hidden.pixels.min()) == (0, False, 255)
+
+
+def test_a_neighbour_that_was_made_too_narrow_stays_off_the_wall_behind_it():
+    """Beside the hat, the body's stray colour is nearer to the hat than to the body."""
+    wall, hat = box("wall", (4, 3.4, 0.2), (0, 0, -1)), box("hat", (1.0, 0.5, 0.3), (0, 0.75, 0))
+    picture = picture_of([wall, box("body", (0.9, 1.0, 0.3)), hat], [BLUE, RED, (240, 240, 40)])
+    coloured = colour_parts([wall, box("body", (0.5, 1.0, 0.3)), hat], CAMERA, picture).parts
+    assert distance(coloured[0], BLUE) < 12

@@ -15,7 +15,7 @@ from .lettering import with_numbers
 from .materials import GLOW
 from .part import Part, bare_mesh
 from .raster import Hits, cast_in_bands
-from .sight import NEAR, _clipped
+from .sight import NEAR, clipped
 
 FILL = 0.92
 CAMERA_DISTANCE = 3  # of a view that fits the parts, in their sizes
@@ -87,7 +87,7 @@ class _Canvas:
         """Their depths are minus the inverse of the true ones through a pinhole, where that is what is linear."""
         view, faces, sources = self.view, self.faces.take(self.drawn, axis=0), self.drawn
         if view[:, 2].min() < (near := NEAR * self.camera.distance):
-            view, faces, kept = _clipped(view, faces, near)
+            view, faces, kept = clipped(view, faces, near)
             sources = sources[kept]
         corners = self.camera.to_pixels(view)
         if not self.camera.orthographic:

@@ -59,7 +59,7 @@ def look(camera: Camera, vertices: Floats, faces: Ints, window: Window | None = 
     view, near = camera.to_view(vertices), NEAR * camera.distance
     sources: Ints = np.arange(len(faces), dtype=np.int32)
     if len(view) and view[:, 2].min() < near:
-        view, faces, sources = _clipped(view, faces, near)
+        view, faces, sources = clipped(view, faces, near)
     projected = camera.to_pixels(view)
     # Through a pinhole it is the depth's inverse that is linear across a face.
     order = projected[:, 2] if camera.orthographic else -1 / np.maximum(projected[:, 2], near / 2)
@@ -77,7 +77,7 @@ def look(camera: Camera, vertices: Floats, faces: Ints, window: Window | None = 
     return Sight(camera, window, np.asarray(face, np.int32), np.asarray(depth, float))
 
 
-def _clipped(view: Floats, faces: Ints, near: float) -> tuple[Floats, Ints, Ints]:
+def clipped(view: Floats, faces: Ints, near: float) -> tuple[Floats, Ints, Ints]:
     """The mesh without what is nearer than `near`, and the face that each of its faces came from."""
     beyond = (view[:, 2] >= near)[faces]
     count = beyond.sum(axis=1)

@@ -8,6 +8,9 @@ from server import Graph, Server
 BROWSER_FLAGS = [
     "--use-angle=swiftshader",
     "--enable-unsafe-swiftshader",
+    # Only WebGL needs the emulated GPU, which is slow at drawing the page itself.
+    "--disable-gpu-compositing",
+    "--disable-accelerated-2d-canvas",
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]

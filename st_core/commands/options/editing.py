@@ -20,7 +20,7 @@ def declare(command: AddCommand) -> None:
         shape: dict[str, Any] = {"metavar": names, "nargs": len(names)} if len(names) > 1 else {"metavar": values}
         edit.add_argument(option, action="append", default=[], help=text, **shape | options)
 
-    step("--replace", "PARTS GLB", "put a mesh in the place of a part, or of each of several")
+    step("--replace", "PARTS FILE", "put a mesh in the place of a part, or of each of several")
     add_settings(edit, Replacing.specs())
     edit.add_argument("--tidy", action="store_true", help="level and drop floaters; each of the next five implies it")
     add_settings(edit, Tidying.specs())
