@@ -1,4 +1,4 @@
-"""What each release stored must open whole. tests/comfy/test_browser.py runs the workflows."""
+"""What each release stored must open whole. tests/comfy/test_workflows.py runs the workflows."""
 
 import numpy as np
 import pytest
@@ -15,9 +15,13 @@ def test_a_saved_scene_opens_whole(release, tmp_path):
     again = manifest(st.load_scene(release / "scene/scene.glb").export(tmp_path / "again", formats=[]))
     for key in ("seed", "settings", "dropped", "overlap", "separated", "ground", "units", "axes"):
         assert again[key] == stored[key]
+    for key in stored.keys() & {"score", "seen"}:
+        assert again[key] == stored[key]
+    for key, value in stored.get("camera", {}).items():
+        np.testing.assert_allclose(again["camera"][key], value, atol=1e-5)
     for part, stored_part in zip(again["parts"], stored["parts"], strict=True):
         for key, value in stored_part.items():
-            if key in ("transform", "bounds", "volume"):
+            if key in ("transform", "bounds", "size", "volume"):
                 np.testing.assert_allclose(part[key], value, atol=1e-5)
             else:
                 assert part[key] == value
