@@ -7,12 +7,13 @@ from comfy_api.latest import io
 from ..st_core.settings.physics import Labelling
 from .editing import edit_schema
 from .picks import chosen_for_input, parts_input, picking
-from .schema import report, settings_from, widgets
+from .schema import checked, report, settings_from, widgets
 
 if TYPE_CHECKING:
     from ..st_core.scene import Scene
 
 
+@checked(Labelling)
 class SetPhysics(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:

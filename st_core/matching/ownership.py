@@ -15,9 +15,11 @@ from .visibility import Box, Grid, Layer, at, corner_of, each, front_most, grown
 
 LEVELS = 16  # of each channel, in a histogram of colours
 # As shares of the foreground's side: how far a neighbour's colours may stray, and how far they usually do.
-STRAY, USUAL_STRAY = 0.07, 0.008
+STRAY, USUAL_STRAY = 0.04, 0.008
 # A colour is the neighbour's if it is this many times commoner there.
 ODDS = 5.0
+# A patch of it goes on up to this far, and past other neighbours, while the odds are this high.
+FAR_STRAY, FAR_ODDS = 0.06, 10.0
 MOST_FOREIGN = 0.7
 FEWEST_CELLS = 4
 # How many cells deep a cut-out may keep a fringe of its backdrop, and by how many bytes that differs from the inside.
@@ -120,16 +122,13 @@ class _Judge:
         # A thin part's own histogram is largely its neighbours', which is taken out first.
         exposed = np.bincount(neighbours[distances < USUAL_STRAY], minlength=len(self.shares)) / len(bins)
         clean = self.shares[index] - MOST_FOREIGN * (exposed @ self.shares)
-        bar, nearness = (
-            ODDS * clean[bins].clip(min=0.05 * self.shares[index, bins]),
-            (1 - distances / STRAY).clip(min=0),
-        )
+        mine = clean[bins].clip(min=0.05 * self.shares[index, bins])
         of_nearest, of_any = np.zeros((2, *region.shape), bool)
-        of_nearest[region] = self.shares[neighbours, bins] * nearness > bar
-        of_any[region] = self.shares[np.unique(neighbours)].max(axis=0)[bins] * nearness > bar
-        # What strays from a neighbour hangs together with it, though it may end nearer to another.
-        # A patch further in is the part's own pattern.
-        pieces = np.asarray(cv2.connectedComponents(of_any.view(np.uint8))[1], np.int32)
+        of_nearest[region] = self.shares[neighbours, bins] * (1 - distances / STRAY).clip(min=0) > ODDS * mine
+        anyones = self.shares[np.unique(neighbours)].max(axis=0)[bins]
+        of_any[region] = (anyones > FAR_ODDS * mine) & (distances < FAR_STRAY)
+        # What strays from a neighbour hangs together with it; a patch further in is the part's own pattern.
+        pieces = np.asarray(cv2.connectedComponents((of_nearest | of_any).view(np.uint8))[1], np.int32)
         touching = np.zeros(pieces.max() + 1, bool)
         touching[pieces[of_nearest & grown(~region, 2)]] = True
         return np.asarray(touching[pieces])

@@ -131,13 +131,22 @@ def test_the_probes_groups_follow_their_sample(graph):
     assert (made["probing"]["groups"], made["sampling"]["seed"], made["batch_index"]) == (3, 3, 1)
 
 
-BETWEEN_AUTOMATIC_AND_LOWEST = {"cfg": 0.05, "resolution": 15, "tau": 0.005, "steps": -1, "tokens": -1}
+BETWEEN_AUTOMATIC_AND_LOWEST = {
+    "density": 1e-4,
+    "mass": 1e-4,
+    "friction": 1e-4,
+    "cfg": 0.05,
+    "resolution": 15,
+    "tau": 0.005,
+    "steps": -1,
+    "tokens": -1,
+}
 
 
 def test_every_automatic_widget_is_checked_before_anything_runs(graph, server):
     loader, _, inputs = graph.mini()
     latent = graph.SceneSampler(**inputs)
-    save = graph.SaveScene(scene=graph.DecodeParts(decoder=loader.at(2), latent=latent))
+    save = graph.SetPhysics(scene=graph.DecodeParts(decoder=loader.at(2), latent=latent))
     probe = graph.ClusteringProbe(latent=latent)
     nodes = {node["class_type"]: node for node in graph.nodes.values()}
     widgets = [

@@ -44,8 +44,9 @@ def test_every_node_has_a_description_tooltips_and_a_help_page(server):
 
 def test_the_examples_are_offered_as_templates(server):
     names = server.request("workflow_templates")[PACK]
-    assert len(names) == 13
+    assert len(names) == 17
     assert server.request(quote(f"workflow_templates/{PACK}/{names[0]}.json"))["nodes"]
+    assert server.fetch(quote(f"workflow_templates/{PACK}/{names[0]}.jpg")).startswith(b"\xff\xd8")
 
 
 def test_every_sampler_and_the_command_line_give_the_same_latent(graph, mini, cli, tmp_path, monkeypatch):

@@ -68,7 +68,9 @@ def assert_opened_whole(workflow, prompt):
 
 
 @pytest.mark.parametrize(
-    "folder", [folder for folder in (EXAMPLES, *RELEASED) if workflows(folder)], ids=lambda path: path.parent.name
+    "folder",
+    [folder for folder in (EXAMPLES, *RELEASED) if workflows(folder)],
+    ids=lambda path: "templates" if path == EXAMPLES else path.parent.name,
 )
 def test_workflows_open_whole_and_run(screen, server, folder, subtests):
     for path in workflows(folder):
