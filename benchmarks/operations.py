@@ -4,6 +4,7 @@ python -m benchmarks.operations
 """
 
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,8 +15,6 @@ from scipy.spatial import KDTree
 
 import st_core as st
 from st_core.analysis.metrics import measure_overlap
-from st_core.formats.files import WRITERS
-from st_core.formats.manifest import to_manifest
 from st_core.geometry.colours import part_colour
 from st_core.geometry.materials import BASE
 from st_core.geometry.part import Part
@@ -57,10 +56,10 @@ def textured(scene: st.Scene, charts: int = 50) -> st.Scene:
 
 
 def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
-    def per_part(suffix: str) -> Callable[[st.Scene], object]:
-        return lambda scene: [
-            WRITERS[suffix](st.Scene((p.at_origin(),)), folder / f"{p.name}{suffix}") for p in scene.parts
-        ]
+    folders = (folder / str(number) for number in count())
+
+    def exported(*formats: str) -> Callable[[st.Scene], object]:
+        return lambda scene: scene.export(next(folders), formats)
 
     return {
         "separate": st.Scene.separated,
@@ -70,14 +69,11 @@ def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
         "replace a part": lambda scene: scene.with_mesh(0, scene.parts[0].mesh),
         "place": st.Scene.placed,
         "render": lambda scene: st.render(scene, Rendering(explode=0.5)),
-        "manifest": lambda scene: to_manifest(scene, {}, {part.name: {} for part in scene.parts}, None, {}),
         "overlap": lambda scene: measure_overlap(scene.parts),
         "parts as meshes": lambda scene: [part.mesh for part in scene.parts],
-        "whole GLB": lambda scene: WRITERS[".glb"](scene, folder / "scene.glb"),
-        "load": lambda _: st.load_scene(folder / "scene.glb"),
-        **{f"{suffix[1:].upper()} per part": per_part(suffix) for suffix in (".glb", ".obj", ".ply", ".stl")},
-        "USD": lambda scene: WRITERS[".usdc"](scene, folder / "scene.usdc"),
-        "MJCF, all parts convex": lambda scene: scene.save(Path(TemporaryDirectory(dir=folder).name) / "scene.xml"),
+        "export scene.glb and the manifest": exported(),
+        "load": lambda _: st.load_scene(folder / "0" / "scene.glb"),
+        **{f"export with {name}": exported(name) for name in ("glb", "obj", "ply", "stl", "usd", "mjcf")},
     }
 
 
