@@ -22,7 +22,8 @@ def output_paths(prefix: str, suffix: str = "") -> Iterator[Path]:
     *folders, name = (step.strip() for step in re.split(r"[/\\]", prefix))
     prefix = "/".join([*folders, name if name not in ("", ".") else UNNAMED])
     folder, stem, first, *_ = folder_paths.get_save_image_path(prefix, folder_paths.get_output_directory())
-    return (Path(folder, f"{stem.lstrip('.') or UNNAMED}_{number:05}{suffix}") for number in count(first))
+    paths = (Path(folder, f"{stem.lstrip('.') or UNNAMED}_{number:05}{suffix}") for number in count(first))
+    return (path for path in paths if not path.exists())
 
 
 def in_output(path: Path) -> str:

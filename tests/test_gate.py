@@ -3,13 +3,14 @@ from dataclasses import FrozenInstanceError, replace
 import cv2
 import pytest
 import torch
-from checks import BLOCKS, relative_error
+from checks import relative_error
 
 import st_core as st
 from st_core.settings import EdgeDetection, Gating
 from st_core.transport.cost import similarity, smooth
 from st_core.transport.routing import assignment_cost, route_in_torch
 from st_core.transport.terms import calibrate_edges, per_patch, transport_terms
+from st_core.weights import EXAMPLE_PICTURES
 
 
 def terms_of(gate, side=6):
@@ -125,7 +126,7 @@ def test_the_backdrop_uses_no_budget_and_stays_open(expected):
 
 
 def test_maps_of_other_sizes_and_strengths_give_about_the_same_couplings():
-    pixels = st.prepare_image(BLOCKS).pixels
+    pixels = st.prepare_image(EXAMPLE_PICTURES["stacks"]).pixels
     canny = st.edge_map(pixels)
     others = {
         "twice the size": st.edge_map(

@@ -129,6 +129,7 @@ def test_a_gated_step_never_waits_on_the_host(expected, monkeypatch, kernel):
 def test_the_full_size_cuda_path_with_fake_tensors(monkeypatch):
     """A fake tensor has a device, a dtype and a shape but no values, so any read by the host raises."""
     monkeypatch.setattr(routing.route, "kernel", None)
+    monkeypatch.setattr(Checkpoint, "check_filled", lambda _: None)  # which reads the file's values, on the host
     if not torch.cuda.is_available():  # torch asks the driver which attention to use
         monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda q, k, v: q @ k.mT @ v)
     gate, cuda = st.Gate(edges=torch.rand(518, 518), residual=0.25, anneal=0.5), torch.device("cuda", 0)

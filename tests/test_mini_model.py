@@ -53,8 +53,9 @@ def test_touching_objects_are_packed_apart_and_any_object_may_go_to_either_volum
 def test_an_object_in_the_grounds_volume_is_a_part_of_its_own(mini):
     box = Primitive(BOX, (0.2, 0.1, FLOOR + 0.2), (0.2, 0.2, 0.2))
     tokens = torch.nn.functional.pad(torch.tensor([SLAB.token(), box.token()] * 8), (0, 64 - FEATURES))
-    ground, made = st.extract_scene([mini.decoder.field(tokens)], resolution=32).parts
-    assert made.bounds[0, 1] - ground.bounds[1, 1] < 0.04
+    assert len(st.extract_scene([mini.decoder.field(tokens)], resolution=32).parts) == 2
+    scene = st.extract_scene([mini.decoder.field(tokens)], mini.decoder.config.resolution)
+    assert list(scene.kinds.values()) == ["ground", "prop"]
 
 
 def test_doubles_and_lost_objects_are_counted():

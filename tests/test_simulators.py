@@ -30,7 +30,7 @@ def simulate(model, data, seconds=2):
 
 @pytest.mark.parametrize("picture", EXAMPLE_PICTURES)
 def test_a_generated_scene_stands_still(mini, tmp_path, picture):
-    folder = mini.generate(EXAMPLE_PICTURES[picture], resolution=48).placed(4).export(tmp_path / "scene", ["mjcf"])
+    folder = mini.generate(EXAMPLE_PICTURES[picture]).placed(4).export(tmp_path / "scene", ["mjcf"])
     moved = simulate(*load_mjcf(folder / "scene.xml"))
     supported = [part["name"] for part in manifest(folder)["parts"] if part["rests_on"]]
     assert len(supported) >= 3
