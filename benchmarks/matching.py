@@ -69,11 +69,6 @@ def pairs_in(folder: Path) -> Iterator[Pair]:
             yield Pair(picture.stem, picture, mesh, camera)
 
 
-def encoder_of(pipeline: st.Pipeline) -> Encode:
-    device, dtype = placement(pipeline.dit)
-    return lambda pixels, size: pipeline.encoder(pixels.to(device), size, dtype)
-
-
 def _tile(parts: Sequence[Part], reference: Reference, camera: Camera) -> np.ndarray:
     """The picture under the scene's lines, beside the scene."""
     drawing = Figure.of(parts).drawn(camera, reference.window.resized(TILE))
@@ -134,7 +129,7 @@ def candidates(pipeline: st.Pipeline, seed: int, crowded: bool) -> list[tuple[fl
 
     primitives = random_scene(seed, crowded)
     picture, truth = st.prepare_image(render(primitives, seed, PICTURE_SIZE, backdrop=True)), true_scene(primitives)
-    conditioning, reference = pipeline.encode(picture), Reference.of(picture.original, encoder_of(pipeline))
+    conditioning, reference = pipeline.encode(picture), Reference.of(picture.original, pipeline.matcher.encode)
     recipes = (st.Recipe.of(resolution=48, separate=False, seed=4 * seed + i, gate=i < 2) for i in range(4))
     scenes = (pipeline.scene(conditioning, recipe) for recipe in recipes)
     return [(objects_iou(scene, truth), match_picture(scene.parts, reference)) for scene in scenes]
@@ -176,7 +171,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     pipeline = st.Pipeline.load(args.model)
     print(hardware(torch.device(placement(pipeline.dit)[0])), end="\n\n")
     if args.measure == "million":
-        colours.print_million(encoder_of(pipeline))
+        colours.print_million(pipeline.matcher.encode)
         return
     if args.measure == "best-of":
         from training.scenes import TEST_SEEDS
@@ -187,7 +182,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     pairs = list(mismatched(pairs, args.others)) if args.measure == "wrong" else pairs
     if not pairs:
         parser.error(f"{args.folder} has too few pictures with a GLB of the same name")
-    print_results([measured(pair, encoder_of(pipeline), args.views) for pair in pairs])
+    print_results([measured(pair, pipeline.matcher.encode, args.views) for pair in pairs])
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ class Matcher:
     """Needs only an image encoder. A picture is a prepared one, or anything that `prepare_image` takes."""
 
     def __init__(self, encode: Encode) -> None:
-        self._encode = encode
+        self.encode = encode
         self._last: tuple[Picture, Reference] | None = None
 
     @classmethod
@@ -49,7 +49,7 @@ class Matcher:
         """With a newly fitted camera and its score. The parts stay as they are."""
         picture = _prepared(picture)
         if self._last is None or self._last[0] is not picture:  # a picture's scenes come one after another
-            self._last = picture, Reference.of(picture.original, self._encode)
+            self._last = picture, Reference.of(picture.original, self.encode)
         match = match_picture(scene.parts, self._last[1])
         figures = {name: round(float(getattr(match, name)), 4) for name in ("outline", "edges", "features")}
         scene = replace(scene, camera=match.camera, score=round(float(match.score), 4))

@@ -49,7 +49,7 @@ def test_the_command_finds_known_cameras_with_and_without_an_outline(mini, tmp_p
 
     def counting(pixels, size):
         patches.append(len(pixels) * (size // 14) ** 2)
-        return benchmark.encoder_of(mini)(pixels, size)
+        return mini.matcher.encode(pixels, size)
 
     results = [benchmark.measured(pair, counting, tmp_path / "views") for pair in benchmark.pairs_in(tmp_path)]
     assert [result.fills_frame for result in results] == [False, True]
@@ -66,13 +66,13 @@ def test_the_camera_is_found_inside_a_closed_room(mini, room):
     low, high = room[1].bounds
     closed = [*room, block("shell", (low + high) / 2, high - low + 0.05)]
     camera = Camera(480, 360, (-0.6, 0.9, -0.6), 3, 3.2, azimuth=40, elevation=12)
-    match = match_picture(closed, Reference.of(photograph(closed, camera, 3), benchmark.encoder_of(mini)))
+    match = match_picture(closed, Reference.of(photograph(closed, camera, 3), mini.matcher.encode))
     assert match.camera.angle_to(camera) < 3
     assert match.camera.position == pytest.approx(camera.position, abs=0.3)
 
 
 def test_the_score_ranks_the_scene_over_a_rough_one_over_another_which_is_poor(mini, room):
-    reference = Reference.of(photograph(room, random_camera(room, 40, False), 40), benchmark.encoder_of(mini))
+    reference = Reference.of(photograph(room, random_camera(room, 40, False), 40), mini.matcher.encode)
     scenes = room, as_generated(room[:-8], 1), furnished.parts(furnished.diorama())
     exact, rough, other = (match_picture(parts, reference) for parts in scenes)
     assert exact.score > rough.score > other.score
