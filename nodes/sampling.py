@@ -16,8 +16,9 @@ from torch import Tensor
 from .. import st_core as st
 from ..st_core.partpacker.dit import CHANNELS
 from ..st_core.record import picture_digest
-from ..st_core.sampling import check_batch_size, filled_in, sigmas
+from ..st_core.sampling import check_batch_size, filled_in, sigmas, starting_latent
 from ..st_core.settings import Encoding, Sampling
+from ..st_core.settings.redoing import Denoising
 from ..st_core.transport.gate import Solved
 from .adapter import Managed, check_latent, comfy_attention, dit_config
 from .patches import gate_of, with_gate
@@ -115,11 +116,14 @@ class SceneSampler(io.ComfyNode):
                 io.Model.Input("model", tooltip="From OT Gating, or from Load PartPacker for the ungated result."),
                 io.Conditioning.Input("positive", tooltip="From Encode Image."),
                 io.Conditioning.Input("negative", tooltip="From Encode Image."),
-                io.Latent.Input("latent", tooltip="From Encode Image. Only its shape counts."),
+                io.Latent.Input(
+                    "latent", tooltip="From Encode Image, or a sampled one to vary with denoise or a mask."
+                ),
                 *widgets(Sampling, "seed", "preset", "steps", "cfg"),
                 io.Boolean.Input(
                     "record_trace", default=False, tooltip="Record the gate's work for Routing Inspector."
                 ),
+                *widgets(Denoising, "denoise", optional=True),
             ],
             outputs=[
                 io.Latent.Output(tooltip="For Decode Parts or Clustering Probe."),
@@ -135,31 +139,63 @@ class SceneSampler(io.ComfyNode):
         negative: Any,
         latent: dict[str, Any],
         record_trace: bool,
+        denoise: float = Denoising.denoise,
         **sampling: Any,
     ) -> io.NodeOutput:
-        config, gate = dit_config(model), gate_of(model)
-        settings = filled_in(settings_from(Sampling, sampling), config)
-        check_latent(latent["samples"])
-        if record_trace and gate is None:
+        config = dit_config(model)
+        if record_trace and gate_of(model) is None:
             raise st.SceneError("record_trace needs OT Gating on the model. At strength 0 it traces plain attention.")
-        empty = torch.zeros_like(latent["samples"], dtype=torch.float32)
-        watcher = _Watcher(positive[0][1].get(PICTURES), st.Trace(config.heads) if record_trace else None)
+        trace, settings = st.Trace(config.heads) if record_trace else None, settings_from(Sampling, sampling)
+        sampled = sample_latent(model, positive, negative, latent, settings, Denoising(denoise).denoise, trace)
+        return io.NodeOutput(sampled, (trace, positive[0][1].get(PICTURES)))
+
+
+def _token_mask(mask: Tensor, tokens: int) -> Tensor:
+    """A noise mask [..., rows, columns] as [B, 1, 2K], the only form that ComfyUI can fit to a latent of one axis."""
+    mask = mask.float().reshape(-1, *mask.shape[-2:])
+    if (mask != mask[:, :1]).any():
+        raise st.SceneError(
+            "The noise mask's rows differ. Its columns are the latent's tokens, which have no place in the picture: "
+            "the left half is volume A, the right half B. To sample one object again, use Redo Parts."
+        )
+    return torch.nn.functional.interpolate(mask[:, :1], tokens, mode="linear")
+
+
+def sample_latent(
+    model: ModelPatcher,
+    positive: Any,
+    negative: Any,
+    latent: dict[str, Any],
+    settings: Sampling,
+    denoise: float,
+    trace: "Trace | None" = None,
+) -> dict[str, Any]:
+    """A LATENT from a LATENT. Its noise mask goes along, as it does through stock samplers."""
+    config, gate, start = dit_config(model), gate_of(model), latent["samples"]
+    settings = filled_in(settings, config)
+    check_latent(start)
+    mask = _token_mask(latent["noise_mask"], start.shape[-1]) if "noise_mask" in latent else None
+    noise = comfy.sample.prepare_noise(start.float(), settings.seed, latent.get("batch_index"))
+    samples = starting_latent(start, noise, denoise, mask)
+    if denoise:
+        watcher = _Watcher(positive[0][1].get(PICTURES), trace)
         update = progress_bar(watcher.preview)
         watched = with_gate(model, gate and replace(gate, observer=watcher))
         watched.model_options["transformer_options"][PRESET] = settings.preset
         samples = comfy.sample.sample_custom(
             watched,
-            comfy.sample.prepare_noise(empty, settings.seed, latent.get("batch_index")),
+            noise,
             settings.cfg,
             comfy.samplers.ksampler("euler"),
-            torch.tensor(sigmas(settings, config)),
+            torch.tensor(sigmas(settings, config, denoise)),
             positive,
             negative,
-            empty,
+            samples,
+            noise_mask=mask,
             callback=lambda step, _denoised, _x, steps: update(step + 1, steps),
             seed=settings.seed,
         )
-        return io.NodeOutput({"samples": samples}, (watcher.trace, watcher.pictures))
+    return {"samples": samples} | ({} if mask is None else {"noise_mask": mask})
 
 
 NODES = [EncodeImage, SceneSampler]

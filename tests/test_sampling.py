@@ -38,6 +38,35 @@ def test_presets_set_the_steps(expected, tiny_dit, options, steps):
     assert reports == [(step + 1, steps) for step in range(steps)]
 
 
+def test_a_mask_gives_its_held_tokens_back_exactly(expected, tiny_dit):
+    start, noise, held = expected["sampled"], draw_noise(3, 2, 24), torch.arange(48) % 3 > 0
+    latent = st.sample(tiny_dit, expected["context"], noise, steps=3, start=start, mask=~held)
+    assert torch.equal((latent == start).all(dim=-1), held.expand(2, -1))
+
+
+def test_less_denoise_stays_closer_to_the_start(expected, tiny_dit):
+    start, inputs = expected["sampled"], (tiny_dit, expected["context"], draw_noise(3, 1, 24), 3)
+    errors = [relative_error(st.sample(*inputs, start=start, denoise=share), start) for share in (0, 0.05, 0.3, 1)]
+    assert 0 == errors[0] < errors[1] < errors[2] < errors[3]
+    assert torch.equal(st.sample(*inputs, start=start), st.sample(*inputs))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"denoise": 0.5}, "needs a sampled latent"),
+        ({"mask": torch.zeros(48)}, "needs a sampled latent"),
+        ({"denoise": 1.5}, "denoise must be"),
+        ({"denoise": 0.5, "start": torch.ones(48, 64)}, "has shape"),
+        ({"mask": torch.ones(24)}, "for each token"),
+        ({"mask": torch.full((48,), 2)}, "from 0 to 1"),
+    ],
+)
+def test_a_start_or_a_mask_that_does_not_fit_is_refused(expected, tiny_dit, options, words):
+    with pytest.raises(st.SceneError, match=words):
+        st.sample(tiny_dit, expected["context"], expected["noise"], **options)
+
+
 def test_a_trace_changes_nothing_and_holds_every_gated_moment(mini):
     conditioning, recipe, trace = mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(steps=3), st.Trace(heads=4)
     assert torch.equal(mini.sample(conditioning, recipe, observer=trace), mini.sample(conditioning, recipe))

@@ -11,6 +11,7 @@ from PIL import Image
 from server import PACK, PREFIX, Failed
 
 import st_core as st
+from st_core.sampling import draw_noise
 from st_core.weights import EXAMPLE_PICTURES
 
 pytestmark = pytest.mark.xdist_group("comfyui")
@@ -80,6 +81,59 @@ def test_scene_sampler_matches_the_library(graph, mini, settings):
         relative_error(latent[0].T, mini.sample(mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(**settings)))
         <= SAME
     )
+
+
+def masked(graph, latent, left, right):
+    """With one value over volume A and one over B."""
+    halves = graph.MaskComposite(
+        destination=graph.SolidMask(value=left),
+        source=graph.SolidMask(value=right - left, width=256),
+        x=256,
+        operation="add",
+    )
+    return graph.SetLatentNoiseMask(samples=latent, mask=halves)
+
+
+@pytest.mark.parametrize(("denoise", "halves"), [(0.5, None), (1.0, (0, 1)), (0.4, (0.25, 1))])
+def test_denoise_and_a_noise_mask_work_as_in_ksampler_and_the_library(graph, mini, denoise, halves):
+    _, _, inputs = graph.mini()
+    first = graph.SceneSampler(**inputs, steps=10)
+    inputs["latent"], options = masked(graph, first, *halves) if halves else first, {"seed": 5, "steps": 10, "cfg": 1.5}
+    passed_on = inputs | {"latent": graph.SceneSampler(**inputs, denoise=0)}
+    start, same, ours, stock = graph.values(
+        first,
+        passed_on["latent"],
+        graph.SceneSampler(**inputs, **options, denoise=denoise),
+        ksampler(graph, passed_on, **options, denoise=denoise),
+    )
+    tokens, context = mini.dit.config.tokens, mini.encode(st.prepare_image(BLOCKS)).context
+    mask = halves and torch.tensor(halves).repeat_interleave(tokens)
+    noise = draw_noise(5, 1, tokens)
+    library = st.sample(mini.dit, context, noise, 10, 1.5, start=start.mT, denoise=denoise, mask=mask)
+    assert torch.equal(same, start)
+    assert max(relative_error(ours, stock), relative_error(ours.mT, library)) <= SAME
+    assert relative_error(ours[..., tokens:], start[..., tokens:]) > 100 * SAME
+    assert (relative_error(ours[..., :tokens], start[..., :tokens]) <= SAME) == (halves == (0, 1))
+
+
+def test_at_denoise_1_only_the_latents_shape_counts(graph, mini):
+    _, _, inputs = graph.mini()
+    full = graph.filled_latent(shape=f"1x64x{2 * mini.dit.config.tokens}", fill="nan")
+    assert torch.equal(
+        *graph.values(*(graph.SceneSampler(**inputs | {"latent": each}, steps=2) for each in (full, inputs["latent"])))
+    )
+
+
+def test_an_empty_latent_cannot_be_varied(graph):
+    with pytest.raises(Failed, match="needs a sampled latent"):
+        graph.values(graph.SceneSampler(**graph.mini()[2], denoise=0.5))
+
+
+def test_a_mask_drawn_on_the_picture_is_refused(graph):
+    _, prepared, inputs = graph.mini()
+    drawn = graph.SetLatentNoiseMask(samples=graph.SceneSampler(**inputs, steps=1), mask=prepared.at(1))
+    with pytest.raises(Failed, match="use Redo Parts"):
+        graph.values(graph.SceneSampler(**inputs | {"latent": drawn}))
 
 
 def test_a_negative_batched_with_the_positive_agrees_with_one_apart(graph):
