@@ -8,6 +8,7 @@ from torch import Tensor
 
 from .analysis.metrics import measure_overlap
 from .errors import SceneError
+from .formats.latent import Latent
 from .partpacker.layers import Attention, torch_attention
 from .partpacker.vae import Decoder
 from .scene import Scene
@@ -49,7 +50,9 @@ def decode_scene(
         progress=progress,
     )
     used = replace(settings, resolution=resolution)
-    return replace(scene, overlap=measure_overlap(scene.parts)).noting(decoding=used.values())
+    # The probe's groups are not what the flow model samples, so their parts cannot be redone.
+    kept = Latent.of(latent.float().cpu().numpy(), (part.name for part in scene.parts)) if groups is None else None
+    return replace(scene, overlap=measure_overlap(scene.parts), latent=kept).noting(decoding=used.values())
 
 
 def extract_scene(

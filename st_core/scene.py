@@ -53,7 +53,8 @@ class Scene(Contents):
         """The camera stays where it is. An edit that moves the whole scene must move the camera with it."""
         parts = tuple(parts)
         seen = {part.name: self.seen[part.name] for part in parts if part.name in self.seen}
-        return replace(self, parts=parts, dropped=(*self.dropped, *dropped), seen=seen)
+        latent = self.latent and self.latent.inherited({part.name: [part.name] for part in parts})
+        return replace(self, parts=parts, dropped=(*self.dropped, *dropped), seen=seen, latent=latent)
 
     def noting(self, **settings: Any) -> "Scene":
         return replace(self, settings={**self.settings, **settings})
@@ -71,7 +72,8 @@ class Scene(Contents):
         new_names = {self.part(key): name for key, name in names.items()}
         seen = {new_names.get(part, part.name): self.seen[part.name] for part in self.parts if part.name in self.seen}
         renamed = (part.changed(name=new_names.get(part, part.name)) for part in self.parts)
-        return replace(self, seen=seen).with_parts(renamed)
+        latent = self.latent and self.latent.inherited({new_names.get(p, p.name): [p.name] for p in self.parts})
+        return replace(self, seen=seen, latent=latent).with_parts(renamed)
 
     def named(
         self,
@@ -101,7 +103,7 @@ class Scene(Contents):
             areas = [np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() for part in members]
             seen[merged.name] = round(float(np.average([self.seen[part.name] for part in members], weights=areas)), 4)
         parts = dict.fromkeys(merged if part in members else part for part in self.parts)
-        return replace(self, seen=seen).with_parts(parts)
+        return replace(self._deriving([merged], members), seen=seen).with_parts(parts)
 
     def with_mesh(
         self,
@@ -114,7 +116,8 @@ class Scene(Contents):
         if not old:
             raise SceneError("Name at least one part to replace.")
         new = stand_ins(read_part(mesh, old[0].name, old[0].colour), old, Replacing(placement))
-        return replace(self._unseen(old)._changing(old, lambda part: new[old.index(part)]), is_separated=False)
+        scene = self._unseen(old)._deriving(new, [])
+        return replace(scene._changing(old, lambda part: new[old.index(part)]), is_separated=False)
 
     def split(self, key: PartKey, plane: Plane | None = None, masks: Sequence[ArrayLike] | None = None) -> "Scene":
         """Cuts a part at its neck, by a plane, or by masks [H, W] on the picture. The largest piece keeps its name."""
@@ -128,7 +131,8 @@ class Scene(Contents):
         pieces = {piece.name: piece for piece in as_pieces(whole, cut, self._by_name, self._is_only_labelled(whole))}
         crumbs = sweep_crumbs(pieces, dict.fromkeys(pieces, whole))
         # New pieces go last, so that the other parts keep their indices.
-        return self._unseen([whole]).with_parts((self._by_name | pieces).values(), crumbs)
+        scene = self._unseen([whole])._deriving(pieces.values(), [whole])
+        return scene.with_parts((self._by_name | pieces).values(), crumbs)
 
     def moved(self, *keys: PartKey, **movement: float) -> "Scene":
         """Moves, turns and scales the parts as one. `movement` is any of x, y, z, turn, pitch, roll and scale."""
@@ -136,7 +140,8 @@ class Scene(Contents):
         if not chosen or settings == Moving():
             return self
         matrix = movement_of(chosen, settings)
-        return replace(self._changing(chosen, lambda part: part.transformed(matrix)), is_separated=False)
+        latent = self.latent and self.latent.transformed(matrix, [part.name for part in chosen])
+        return replace(self._changing(chosen, lambda part: part.transformed(matrix)), is_separated=False, latent=latent)
 
     def recoloured(self, *keys: PartKey, colour: str | Sequence[int]) -> "Scene":
         """Gives the parts one flat colour: "#b5651d", "teal", or sRGB bytes."""
@@ -204,10 +209,16 @@ class Scene(Contents):
             parts=tuple(part.transformed(matrix) for part in self.parts),
             dropped=tuple(_carried(entry, matrix) for entry in self.dropped),
             camera=self.camera and self.camera.transformed(matrix),
+            latent=self.latent and self.latent.transformed(matrix),
         )
 
     def _changing(self, chosen: Sequence[Part], change: Callable[[Part], Part]) -> "Scene":
         return self.with_parts(change(part) if part in chosen else part for part in self.parts)
+
+    def _deriving(self, new: Iterable[Part], old: Sequence[Part]) -> "Scene":
+        """With a latent that knows which of its parts the new ones come of."""
+        origins = {part.name: [part.name] for part in self.parts} | {p.name: [each.name for each in old] for p in new}
+        return replace(self, latent=self.latent and self.latent.inherited(origins))
 
     def _unseen(self, parts: Sequence[Part]) -> "Scene":
         """Without what is known of how much of these parts the picture showed."""

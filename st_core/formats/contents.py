@@ -16,6 +16,7 @@ from ..geometry.labels import Labels
 from ..geometry.part import Dropped, Part, bounds_of
 from ..physics.ground import find_ground
 from ..physics.kinds import find_kinds
+from .latent import Latent
 
 PartKey = str | int  # a name, or a place in `parts`
 KIND = "kind:"
@@ -31,6 +32,7 @@ class Contents:
     camera: Camera | None = None  # of the picture that it was matched with
     score: float | None = None  # how well it matched, at the time
     seen: Mapping[str, float] = field(default_factory=dict)  # by part: the share of its surface that the picture showed
+    latent: Latent | None = None  # what it was decoded from
 
     def __post_init__(self) -> None:
         vars(self).update(parts=tuple(self.parts))

@@ -1,6 +1,7 @@
 """Choosing formats, and laying a scene's files out."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ..settings import Exporting, Rendering
 from .atomic import check_free, publish, staging_folder
 from .contents import Contents
 from .gltf.writer import to_glb
+from .latent import PREPARED_PICTURE
 from .manifest import MANIFEST, WHOLE_GLB, to_manifest
 from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
@@ -89,6 +91,10 @@ def export_scene(
     `progress` is called while hulls are worked out, and may raise to cancel.
     """
     check_packages(formats)
+    attachments = dict(attachments or {})
+    if scene.latent:
+        latent = replace(scene.latent, picture=attachments.get(PREPARED_PICTURE, scene.latent.picture))
+        scene, attachments = replace(scene, latent=latent), attachments | latent.files()
     candidates, export = iter(candidates), Export(scene, formats, progress)
     first = next(candidates)
     with staging_folder(first.parent, key) as folder:
@@ -105,7 +111,7 @@ def export_scene(
         if formats.urdf:
             for own, file in zip(part_files.values(), urdf_files(export, Path(WHOLE["urdf"])), strict=True):
                 own["urdf"] = file
-        for name, data in (attachments or {}).items():
+        for name, data in attachments.items():
             (folder / name).write_bytes(data)
         written = sorted(file for file in folder.rglob("*") if file.is_file())
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in written}

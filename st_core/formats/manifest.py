@@ -11,6 +11,7 @@ from ..geometry.part import Dropped, Part
 from ..physics.kinds import Survey
 from ..version import VERSION
 from .contents import Contents
+from .latent import Latent
 
 FORMAT_VERSION = 1
 PRODUCT = "SceneTransporter"
@@ -37,10 +38,14 @@ def scene_record(scene: Contents) -> dict[str, Any]:
         "score": scene.score,
         "seen": dict(scene.seen),
         "dropped": [asdict(entry) for entry in scene.dropped],
+        "latent": scene.latent and scene.latent.to_json(),
     }
 
 
-def with_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None, source: object) -> Contents:
+def with_record(
+    parts: tuple[Part, ...], record: Mapping[str, Any] | None, source: object, folder: Path | None = None
+) -> Contents:
+    """`folder` is where its latent may be."""
     if record is None:
         return Contents(parts)
     try:
@@ -51,12 +56,15 @@ def with_record(parts: tuple[Part, ...], record: Mapping[str, Any] | None, sourc
         )
         score = None if record.get("score") is None else float(record["score"])
         seen = {part.name: float(record["seen"][part.name]) for part in parts if part.name in record.get("seen", ())}
+        latent = Latent.read(record["latent"], folder) if record.get("latent") and folder else None
     except SceneError:
         raise
     except (KeyError, TypeError, ValueError) as error:
         raise SceneError(f"{source} has a damaged SceneTransporter record ({error}).") from error
     settings, is_separated = record.get("settings", {}), bool(record.get("separated"))
-    return Contents(parts, dropped, settings, is_separated, record.get("overlap"), score=score, seen=seen)
+    return Contents(
+        parts, dropped, settings, is_separated, record.get("overlap"), score=score, seen=seen, latent=latent
+    )
 
 
 def to_manifest(
