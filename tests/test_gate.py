@@ -7,7 +7,7 @@ from checks import relative_error
 
 import st_core as st
 from st_core.settings import EdgeDetection, Gating
-from st_core.transport.cost import similarity, smooth
+from st_core.transport.cost import similarity
 from st_core.transport.routing import assignment_cost, route_in_torch
 from st_core.transport.terms import calibrate_edges, per_patch, transport_terms
 from st_core.weights import EXAMPLE_PICTURES
@@ -28,7 +28,7 @@ def test_each_stage_of_the_routing(expected):
     plan, gates = route_in_torch(similarities, terms, gate.settings)
     stages = {
         "similarity": similarities,
-        "smoothed": smooth(similarities, terms.edges, 0.8, 8.0),
+        "smoothed": terms.smoothing(0.8, 8.0)(similarities),
         "cost": assignment_cost(similarities, terms, gate.settings),
         "plan": plan,
         "gate": gates,

@@ -1,6 +1,8 @@
 """From similarities to a plan and gates, in plain torch or in its CUDA kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 import torch
@@ -8,8 +10,11 @@ from torch import Tensor
 
 from ..kernels.switch import Switch
 from ..settings import Transport
-from .cost import CONTRAST_EPSILON, contrast_cost, smooth
-from .sinkhorn import sinkhorn
+from .cost import CONTRAST_EPSILON, Smoothing, contrast_cost
+from .sinkhorn import TwoRows, sinkhorn
+
+# A smaller epsilon spreads the table of iterations over too wide a range to be exact.
+SMALLEST_TABULATED_EPSILON = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,19 @@ class Terms:
     edges: Tensor | None = None  # [B, L]
     prior: Tensor | None = None  # [B, N, L]: added to the cost
 
+    # What follows is the same in every layer, and a GPU spends longer launching such small steps than on them.
+    @cached_property
+    def smoothing(self) -> Callable[[float, float], Smoothing]:
+        return lru_cache(maxsize=1)(partial(Smoothing.of, self.edges))
+
+    @cached_property
+    def two_rows(self) -> TwoRows:
+        return TwoRows(self.mu, self.nu)
+
+    @cached_property
+    def left_out(self) -> Tensor:
+        return self.nu[:, None] == 0
+
 
 class Routing(NamedTuple):
     plan: Tensor  # [B, N, L]
@@ -29,26 +47,30 @@ class Routing(NamedTuple):
 
 def assignment_cost(similarities: Tensor, terms: Terms, settings: Transport) -> Tensor:
     if terms.edges is not None:
-        similarities = smooth(similarities, terms.edges, settings.edge_weight, settings.edge_sensitivity)
+        similarities = terms.smoothing(settings.edge_weight, settings.edge_sensitivity)(similarities)
     cost = contrast_cost(similarities, terms.nu, settings.contrast)
     return cost if terms.prior is None else cost + terms.prior
 
 
-def plan_to_gates(plan: Tensor, nu: Tensor, settings: Transport) -> Tensor:
+def plan_to_gates(plan: Tensor, terms: Terms, settings: Transport) -> Tensor:
     """Eq. 5, `floor + (1 - floor) w^strength`: [B, N, L] -> [B, N, 1 + L]."""
     weights = plan / plan.sum(dim=-1, keepdim=True)
     if settings.weighting == "mean":
-        weights = (weights / nu[:, None]).clamp(max=1)
+        weights = (weights / terms.nu[:, None]).clamp(max=1)
     elif settings.weighting == "peak":
         weights = weights / weights.amax(dim=-1, keepdim=True)
     gates = settings.floor + (1 - settings.floor) * weights**settings.strength
-    return torch.nn.functional.pad(gates.masked_fill(nu[:, None] == 0, 1), (1, 0), value=1.0)
+    return torch.nn.functional.pad(gates.masked_fill_(terms.left_out, 1), (1, 0), value=1.0)
 
 
 def route_in_torch(similarities: Tensor, terms: Terms, settings: Transport) -> Routing:
     cost = assignment_cost(similarities, terms, settings)
-    plan = sinkhorn(cost, terms.mu, terms.nu, settings.epsilon, settings.iterations)
-    return Routing(plan, plan_to_gates(plan, terms.nu, settings))
+    if cost.shape[1] == 2:
+        tabulated = cost.is_cuda and settings.epsilon >= SMALLEST_TABULATED_EPSILON
+        plan = terms.two_rows.plan(cost / -settings.epsilon, settings.iterations, tabulated)
+    else:
+        plan = sinkhorn(cost, terms.mu, terms.nu, settings.epsilon, settings.iterations)
+    return Routing(plan, plan_to_gates(plan, terms, settings))
 
 
 def route_in_kernel(similarities: Tensor, terms: Terms, settings: Transport) -> Routing:

@@ -2,12 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ..settings import Transport
+
+TABLE_SIZE = 4096
 
 
 def sinkhorn(
@@ -21,10 +25,9 @@ def sinkhorn(
     Transport(epsilon=epsilon, iterations=iterations)
     log_kernel = -cost.to(torch.promote_types(cost.dtype, torch.float32)) / epsilon
     mu, nu = mu.to(log_kernel), nu.to(log_kernel)
-    steps = _potentials(log_kernel, mu, nu)
     if cost.shape[-2] == 2:
-        return _two_rows(log_kernel, mu, nu, next(steps)[0], iterations - 1)
-    f, g = deque(islice(steps, iterations), maxlen=1).pop()
+        return TwoRows(mu, nu).plan(log_kernel, iterations)
+    f, g = deque(islice(_potentials(log_kernel, mu, nu), iterations), maxlen=1).pop()
     return (log_kernel + f + g).exp()
 
 
@@ -38,19 +41,57 @@ def _potentials(log_kernel: Tensor, mu: Tensor, nu: Tensor) -> Iterator[tuple[Te
         yield f, g
 
 
-def _two_rows(log_kernel: Tensor, mu: Tensor, nu: Tensor, f: Tensor, iterations: int) -> Tensor:
-    """The same iterates with g eliminated.
+class TwoRows:
+    """The same iterates for N = 2, with g eliminated.
 
-    Row 0 takes `sigmoid(lean + preference)` of each column, where lean = (f0 - f1) / epsilon is all that changes.
+    Row 0 takes `sigmoid(preference + lean)` of each column, and the one number `lean` is all that changes.
     """
-    preference = log_kernel[..., :1, :] - log_kernel[..., 1:, :]
-    lean = f[..., :1, :] - f[..., 1:, :]
-    target = (mu[..., :1] / mu[..., 1:]).log()[..., None]
-    column_shares = (nu / nu.sum(dim=-1, keepdim=True))[..., :, None]
-    for _ in range(iterations):
-        lean = lean + target - ((preference + lean).sigmoid() @ column_shares).logit(eps=1e-7)
-    odds = preference + lean
-    return torch.cat([odds, -odds], dim=-2).sigmoid() * nu[..., None, :]
+
+    def __init__(self, mu: Tensor, nu: Tensor) -> None:
+        self.nu = nu[..., None, :]
+        self.shares = (self.nu / self.nu.sum(dim=-1, keepdim=True)).mT
+        self.left_out = torch.zeros_like(self.nu).masked_fill(self.nu == 0, -torch.inf)
+        self.target = (mu[..., :1] / mu[..., 1:]).log()[..., None]
+        self.signs = torch.arange(1, -2, -2, device=mu.device)[:, None]
+
+    def plan(self, log_kernel: Tensor, iterations: int, tabulated: bool = False) -> Tensor:
+        """For `-cost / epsilon` [..., 2, L]. `tabulated` takes far fewer launches, and needs one leading axis."""
+        first, second = (log_kernel + self.left_out).logsumexp(dim=-1, keepdim=True).chunk(2, dim=-2)
+        preference = log_kernel[..., :1, :] - log_kernel[..., 1:, :]
+        odds, lean = preference + self.target, second - first
+        if tabulated:
+            lean = self._looked_up(odds, lean, preference.norm(torch.inf, dim=-1, keepdim=True), iterations - 1)
+        else:
+            for _ in range(iterations - 1):
+                lean = lean + self._step(odds, lean)
+        return ((odds + lean) * self.signs).sigmoid() * self.nu
+
+    def _step(self, odds: Tensor, leans: Tensor) -> Tensor:
+        """What one iteration adds to each of leans [..., G, 1]."""
+        return self.target - ((odds + leans).sigmoid() @ self.shares).logit(eps=1e-7)
+
+    def _looked_up(self, odds: Tensor, lean: Tensor, reach: Tensor, iterations: int) -> Tensor:
+        """An iteration maps the leans within `reach` of 0 into themselves, so it can be a table. Looking a table up
+        in itself gives that of twice the iterations."""
+        reach, ticks = reach + 1e-3, _ticks(odds.device)
+        table = torch.addcdiv(ticks, self._step(odds, ticks.float() * reach), reach)
+        position = (lean / reach).double()
+        for power in range(iterations.bit_length()):
+            table = _look_up(table, table) if power else table
+            position = _look_up(table, position) if iterations >> power & 1 else position
+        return position.float() * reach
+
+
+@cache
+def _ticks(device: torch.device) -> Tensor:
+    """In float64, as float32 would lose a millionth of the range in each look-up."""
+    return torch.linspace(-1, 1, TABLE_SIZE, dtype=torch.float64, device=device)[:, None]
+
+
+def _look_up(table: Tensor, positions: Tensor) -> Tensor:
+    """A table [B, G, 1] over [-1, 1], interpolated at positions [B, P, 1]."""
+    grid = positions[..., None].expand(-1, -1, -1, 2)
+    return F.grid_sample(table[:, None], grid, padding_mode="border", align_corners=True)[:, 0]
 
 
 def residuals(cost: Tensor, mu: Tensor, nu: Tensor, epsilon: float, iterations: int) -> Tensor:
