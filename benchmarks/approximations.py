@@ -25,7 +25,8 @@ from st_core.batch import find_pictures
 from st_core.decoding import FAST_RESOLUTION
 from st_core.partpacker.checkpoint import placement
 from st_core.partpacker.dit import AttentionGate, DiT
-from st_core.sampling import STEPS, guided_velocity, sigmas
+from st_core.partpacker.guidance import Guidance
+from st_core.sampling import STEPS, sigmas
 from st_core.settings import Sampling
 
 from .measure import print_table
@@ -44,7 +45,7 @@ def rival_sample(
     x, context, last_sigma, last_clean = x.to(device), context.to(device, dtype), 1.0, x
     for step, (sigma, next_sigma) in enumerate(pairwise(sigmas(Sampling(steps=steps), dit.config))):
         scale = (cfg or dit.config.cfg) if step < guided else 1
-        target = clean = x - sigma * guided_velocity(dit, x, sigma, context, scale, gate)
+        target = clean = x - sigma * Guidance(dit, context, scale, gate)(x, sigma)
         if multistep and last_sigma < 1 and next_sigma > 0:
             before, here, after = (log((1 - s) / s) for s in (last_sigma, sigma, next_sigma))
             target = clean + (clean - last_clean) * (after - here) / (2 * (here - before))

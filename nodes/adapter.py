@@ -1,52 +1,34 @@
 """The DiT as a native MODEL, and the other two networks under ComfyUI's memory management."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import comfy.conds
 import comfy.latent_formats
-import comfy.ldm.modules.attention
 import comfy.model_base
 import comfy.model_management as memory
 import comfy.model_patcher
 import comfy.ops
 import comfy.supported_models_base
 import torch
+from comfy.cli_args import args
 from comfy.model_patcher import ModelPatcher
 from comfy.patcher_extension import WrapperExecutor, WrappersMP, get_all_wrappers
 from torch import Tensor, nn
 
 from ..st_core.errors import SceneError
+from ..st_core.kernels.products import AS_LOADED
 from ..st_core.partpacker.checkpoint import Checkpoint, read_dit
-from ..st_core.partpacker.dit import CHANNELS, TIMESTEPS, DiT, DiTConfig
-from ..st_core.partpacker.layers import Attention, Layers, within_memory
+from ..st_core.partpacker.dit import CHANNELS, TIMESTEPS, DiT, DiTConfig, Reading
 from ..st_core.sampling import check_batch
+from .operations import comfy_attention, comfy_layers
+from .runs import RUN, Run, with_a_run
 
 GATE = "scenetransporter_gate"  # the key in transformer_options
 SAFE_DTYPES = [torch.bfloat16, torch.float32]
 # A forward holds about this many values for each token and channel of width.
 ACTIVATIONS = 24
-
-
-def comfy_attention(transformer_options: dict[str, Any] | None = None) -> Attention:
-    """ComfyUI's attention for the device that the tensors are on, which with --cpu-vae is not its main one."""
-
-    def attend(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
-        attention = comfy.ldm.modules.attention.optimized_attention_for_device(q.device)
-        # Low-precision attention gave NaN latents on a similar model, and comfy-kitchen's ignores the keyword.
-        if attention.__name__.endswith("int8"):
-            attention = comfy.ldm.modules.attention.attention_pytorch
-        options = {"transformer_options": transformer_options or {}, "low_precision_attention": False}
-        return within_memory(partial(attention, **options), q, k, v, heads)
-
-    return attend
-
-
-def _layers(operations: Any, dtype: torch.dtype) -> Layers:
-    constructors = (operations.Linear, operations.Conv2d, operations.LayerNorm, operations.RMSNorm)
-    return Layers(*(partial(constructor, dtype=dtype) for constructor in constructors))
 
 
 def check_latent(latent: Tensor) -> None:
@@ -74,7 +56,7 @@ class DiffusionModel(nn.Module):
     def __init__(self, checkpoint: Checkpoint[DiT], dtype: torch.dtype, device: Any, operations: Any) -> None:
         super().__init__()
         self.dtype = dtype
-        self.dit = checkpoint.build(dtype, device, _layers(operations, dtype))
+        self.dit = checkpoint.build(dtype, device, comfy_layers(operations, dtype))
 
     def forward(
         self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any], **_: Any
@@ -85,8 +67,13 @@ class DiffusionModel(nn.Module):
         return executor.execute(x.clone(), timestep, context, transformer_options)
 
     def _forward(self, x: Tensor, timestep: Tensor, context: Tensor, transformer_options: dict[str, Any]) -> Tensor:
+        run: Run | None = transformer_options.get(RUN)
         gate = transformer_options.get(GATE) if context.shape[1] > 1 else None
-        return self.dit(x.mT, timestep, context, gate, comfy_attention(transformer_options)).mT
+        modulations = self.dit.modulations(timestep, x.dtype)  # launched before the host waits for the card, below
+        sigma = float(timestep[0]) / TIMESTEPS if gate else None
+        reading, products = (run.reading(context), run.products) if run else (Reading(context), AS_LOADED)
+        inputs = (x.mT, modulations, [reading], gate, comfy_attention(transformer_options))
+        return products.checked(lambda products: self.dit.velocities(*inputs, products, sigma)[0]).mT
 
 
 class PartPacker(comfy.model_base.BaseModel):
@@ -124,6 +111,10 @@ def load_model(checkpoint: Checkpoint[DiT], weights: dict[str, str], disable_dyn
     device, offload_device = memory.get_torch_device(), memory.unet_offload_device()
     parameters = sum(tensor.numel() for tensor in checkpoint.tensors.values())
     dtype = memory.unet_dtype(device, parameters, SAFE_DTYPES)
+    if dtype == torch.float32 and device.type == "cuda" and not args.fp32_unet:
+        # A card without bfloat16 can still store it, in half the room, and widen it for each product.
+        stored = {tensor.dtype for tensor in checkpoint.tensors.values()}
+        dtype = torch.bfloat16 if stored == {torch.bfloat16} else dtype
     config = SceneModelConfig({"checkpoint": checkpoint})
     config.sampling_settings = {"shift": checkpoint.config.shift, "multiplier": TIMESTEPS}
     config.set_inference_dtype(dtype, memory.unet_manual_cast(dtype, device, SAFE_DTYPES))
@@ -132,6 +123,7 @@ def load_model(checkpoint: Checkpoint[DiT], weights: dict[str, str], disable_dyn
     # Looked up now, because ComfyUI rebinds the name once it has decided on dynamic VRAM.
     patcher_class = ModelPatcher if disable_dynamic else comfy.model_patcher.CoreModelPatcher
     patcher = patcher_class(model, load_device=device, offload_device=offload_device)
+    patcher.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, RUN, with_a_run)
     patcher.cached_patcher_init = (_reload_model, (checkpoint.path, weights))
     return patcher
 
@@ -155,7 +147,7 @@ class Managed:
         offload: torch.device,
     ) -> "Managed":
         dtype = torch.bfloat16 if memory.should_use_bf16(device) else torch.float32
-        network = checkpoint.build(dtype, offload, _layers(comfy.ops.manual_cast, dtype))
+        network = checkpoint.build(dtype, offload, comfy_layers(comfy.ops.manual_cast, dtype))
         patcher = comfy.model_patcher.CoreModelPatcher(network, load_device=device, offload_device=offload)
         return cls(patcher, dtype, flow, weights)
 

@@ -21,9 +21,10 @@ from ..st_core.limits import MAX_BATCH
 from ..st_core.record import Gated, Record, Sampled
 from ..st_core.settings import EdgeDetection, Framing
 from .adapter import GATE
+from .runs import ARITHMETIC, SAMPLING
 
 KEY = "scenetransporter"  # in a LATENT, in a conditioning and among a model's wrappers
-DETECTIONS, PRESET = "scenetransporter_detections", "scenetransporter_preset"  # in transformer_options
+DETECTIONS, DENOISE = "scenetransporter_detections", "scenetransporter_denoise"  # in transformer_options
 REMEMBERED = 4096
 
 Fact = TypeVar("Fact")
@@ -127,6 +128,9 @@ def _record_run(
     for index, (record, draw) in enumerate(zip(run, _draws(noise, seed), strict=True)):
         if draw is not None and record.sampled:
             record = replace(record, sampled=replace(record.sampled, seed=seed), batch_index=draw)
+        if denoise_mask is not None and record.sampled:
+            held = 1 - float(denoise_mask[index % len(denoise_mask)].float().mean())
+            record = replace(record, sampled=replace(record.sampled, held=round(held, 4)))
         if uses_start:
             record = record.after(RECORDS.about(latent_image[index]), added_noise=bool(noise[index].any()))
         for result in results.values():
@@ -155,14 +159,17 @@ def _describe(guider: Any, sampler: Any, sigmas: Tensor, count: int, tokens: int
     """All but the noise, for each item of the batch."""
     model, options = guider.model_patcher.model, guider.model_options["transformer_options"]
     is_plain_guidance = type(guider).predict_noise is comfy.samplers.CFGGuider.predict_noise
-    sampled = Sampled(None, len(sigmas) - 1, guider.cfg if is_plain_guidance else None, options.get(PRESET))
+    preset = options[SAMPLING].preset if SAMPLING in options else None
+    sampled = Sampled(None, len(sigmas) - 1, guider.cfg if is_plain_guidance else None, preset)
+    if options.get(DENOISE, 1) < 1:
+        sampled = replace(sampled, denoise=options[DENOISE])
     if sampled.preset is None:
         scheduler = _scheduler_name(guider.model_patcher.get_model_object("model_sampling"), sigmas)
         unnamed = None if scheduler else [round(sigma, 6) for sigma in sigmas.tolist()]
         sampled = replace(sampled, sampler_name=_sampler_name(sampler), scheduler=scheduler, sigmas=unnamed)
     gated = Gated.of(options.get(GATE), model.dit_config.depth, sigmas.tolist())
     weights, encoded = model.weights, _encoded(guider.original_conds.get("positive", ()))
-    record = Record(weights, tokens=tokens, gated=gated, sampled=sampled)
+    record = Record(weights, tokens=tokens, gated=gated, sampled=sampled, arithmetic=options.get(ARITHMETIC))
     record = with_weights(record, "encoder", encoded.weights) if encoded else record
     framings, detections = encoded.framings if encoded else [None], options.get(DETECTIONS) or [None]
     digests: Sequence[str | None] = encoded.digests if encoded else [None]

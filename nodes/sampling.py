@@ -23,7 +23,8 @@ from ..st_core.transport.gate import Solved
 from .adapter import Managed, check_latent, comfy_attention, dit_config
 from .patches import gate_of, with_gate
 from .progress import progress_bar
-from .provenance import FRAMINGS, KEY, PRESET, Encoded
+from .provenance import DENOISE, FRAMINGS, KEY, Encoded
+from .runs import SAMPLING
 from .schema import EncoderType, TraceType, checked, schema, settings_from, widgets
 
 if TYPE_CHECKING:
@@ -124,6 +125,7 @@ class SceneSampler(io.ComfyNode):
                     "record_trace", default=False, tooltip="Record the gate's work for Routing Inspector."
                 ),
                 *widgets(Denoising, "denoise", optional=True),
+                *widgets(Sampling, "precision", optional=True, hidden=True),
             ],
             outputs=[
                 io.Latent.Output(tooltip="For Decode Parts or Clustering Probe."),
@@ -181,7 +183,7 @@ def sample_latent(
         watcher = _Watcher(positive[0][1].get(PICTURES), trace)
         update = progress_bar(watcher.preview)
         watched = with_gate(model, gate and replace(gate, observer=watcher))
-        watched.model_options["transformer_options"][PRESET] = settings.preset
+        watched.model_options["transformer_options"] |= {SAMPLING: settings, DENOISE: denoise}
         samples = comfy.sample.sample_custom(
             watched,
             noise,

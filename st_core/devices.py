@@ -1,15 +1,24 @@
-"""Where the networks run outside ComfyUI."""
+"""Where the networks run outside ComfyUI, and where their weights rest."""
 
 import os
+from collections.abc import Mapping
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from .errors import SceneError
-from .partpacker.checkpoint import Checkpoint
-from .partpacker.dinov2 import Encoder
-from .partpacker.layers import Layers
+from .kernels.formats import has_bfloat16
+from .partpacker.checkpoint import Checkpoint, Network
+from .partpacker.dit import BUSY_LAYERS
+
+# A smaller weight always lies on the device. Only linear layers have larger ones of two axes.
+SMALLEST_MOVABLE = 1 << 19
+# What a step of the released model holds beside the weights, in values of its type.
+WORKING_VALUES = 400_000_000
+# Weights that are read once a picture lose little on the host, so they leave this much to batches and other programs.
+SPARE_BYTES = 3 << 30
+SLAB_BYTES = 1 << 28  # torch rounds pinned memory up to a power of two
 
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
@@ -25,16 +34,56 @@ def pick_device(name: str | torch.device | None = None) -> torch.device:
 
 
 def pick_dtype(device: torch.device) -> torch.dtype:
-    """Never float16: nothing shows that the weights are safe in it."""
-    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.bfloat16 if has_bfloat16 else torch.float32
+    """Never float16, which only the guard may allow."""
+    return torch.bfloat16 if has_bfloat16(device) else torch.float32
 
 
-class _StreamedLinear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return F.linear(x, self.weight.to(x.device, non_blocking=x.is_cuda), self.bias)
+def fitted(checkpoint: Checkpoint[Network], dtype: torch.dtype, device: torch.device) -> Network:
+    """The network, with as many of its matrices on the card as leave room to work, the busiest first.
+
+    The rest stay on the host, and visit the card for each product. Build the DiT before the others.
+    """
+    if device.type != "cuda":
+        return checkpoint.build(dtype, device)
+    movable = {
+        name: own for name, own in checkpoint.tensors.items() if own.ndim == 2 and own.numel() >= SMALLEST_MOVABLE
+    }
+    free, placed, on_host = _free_bytes(device), {}, {}
+    for name in sorted(movable, key=_is_busy, reverse=True):
+        # A file's narrower type loses nothing, and is widened for each product.
+        matrix = movable[name] if movable[name].itemsize < dtype.itemsize else movable[name].to(dtype)
+        if free - matrix.nbytes >= (WORKING_VALUES * dtype.itemsize if _is_busy(name) else SPARE_BYTES):
+            placed[name], free = matrix.to(device), free - matrix.nbytes
+        else:
+            on_host[name] = matrix
+    return checkpoint.build(dtype, device, placed=placed | _pinned(on_host))
 
 
-def streamed_encoder(checkpoint: Checkpoint[Encoder], dtype: torch.dtype, device: torch.device) -> Encoder:
-    """The encoder runs once a picture, so its 2.3 GB of matrices stay on the host and visit the device one by one."""
-    return checkpoint.build(dtype, device, Layers(linear=_StreamedLinear), matrices_on_host=True)
+def _is_busy(name: str) -> bool:
+    """Whether it is read in every step of the DiT, or for every chunk of the decoder's points."""
+    layer = name.removesuffix(".weight")
+    return layer.startswith("attn_query.") or (layer.startswith("layers.") and layer.endswith(BUSY_LAYERS))
+
+
+def _free_bytes(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def _pinned(matrices: Mapping[str, Tensor]) -> dict[str, Any]:
+    """Pinned memory is sent six times as quickly. Not for float32, whose cards are too slow for that to matter."""
+    pinned, room = dict(matrices), torch.empty(0, dtype=torch.uint8)
+    for name, matrix in matrices.items():
+        if matrix.itemsize > 2:
+            continue
+        if len(room) < matrix.nbytes:
+            try:
+                room = torch.empty(max(SLAB_BYTES, matrix.nbytes), dtype=torch.uint8, pin_memory=True)
+            except RuntimeError:  # the system allows no more
+                break
+        pinned[name] = room[: matrix.nbytes].view(matrix.dtype).view(matrix.shape).copy_(matrix)
+        room = room[matrix.nbytes :]
+    return pinned
+
+
+streamed_encoder = fitted

@@ -56,7 +56,11 @@ def remember(path: Path, sha256: str) -> None:
             note.write_text(f"{stamp(path)} {sha256}")
 
 
-def _note(path: Path) -> Path:
+def cache_file(name: str) -> Path:
     from huggingface_hub import constants
 
-    return Path(constants.HF_ASSETS_CACHE, "scenetransporter", hashlib.sha256(bytes(path.resolve())).hexdigest())
+    return Path(constants.HF_ASSETS_CACHE, "scenetransporter", name)
+
+
+def _note(path: Path) -> Path:
+    return cache_file(hashlib.sha256(bytes(path.resolve())).hexdigest())

@@ -31,6 +31,8 @@ class Sampled:
     sampler_name: str | None = None  # this and the next are ComfyUI's names
     scheduler: str | None = None
     sigmas: Sequence[float] | None = None  # of a schedule that has no name
+    denoise: float | None = None  # of our own sampler, if under 1
+    held: float | None = None  # the share of the latent that a noise mask kept
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Record:
     batch_index: int | None = None  # which of the seed's draws the noise was; the first is 0
     continues: "Record | None" = None  # of the latent that the sampler started from
     picture_digest: str | None = None  # of the prepared picture that was encoded
+    arithmetic: Mapping[str, Any] | None = None  # the types that the DiT worked in
 
     def after(self, earlier: "Record | None", added_noise: bool) -> "Record":
         """A run that adds no noise goes on from the seed of the one before."""
@@ -95,6 +98,7 @@ class Record:
                 "encoding": self.tokens and {"tokens": self.tokens},
                 "gating": gated and gated.values(),
                 "sampling": self.sampled and _known(asdict(self.sampled)),
+                "arithmetic": self.arithmetic and dict(self.arithmetic),
                 "batch_index": self.batch_index,
                 "continues": self.continues and self.continues.values(),
             }

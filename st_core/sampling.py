@@ -10,11 +10,13 @@ from torch import Tensor
 from .errors import SceneError
 from .limits import MAX_BATCH
 from .partpacker.checkpoint import placement
-from .partpacker.dit import CHANNELS, TIMESTEPS, AttentionGate, DiT, DiTConfig
+from .partpacker.dit import CHANNELS, AttentionGate, DiT, DiTConfig
+from .partpacker.guidance import Guidance
+from .partpacker.precision import arithmetic
 from .settings import Sampling
 from .settings.redoing import Denoising
 
-# The fast preset only takes fewer steps: docs/performance.md shows that nothing cleverer reliably beat that.
+# Plain Euler steps in the fast preset too: docs/performance.md shows that nothing cleverer reliably beat them.
 STEPS = {"exact": 50, "fast": 12}
 
 
@@ -77,17 +79,6 @@ def _token_mask(mask: Tensor, noise: Tensor) -> Tensor:
     return mask.float().view(-1, tokens, 1)
 
 
-def guided_velocity(
-    dit: DiT, x: Tensor, sigma: float, context: Tensor, cfg: float, gate: AttentionGate | None
-) -> Tensor:
-    """In float32, for x [B, 2K, 64] and a context [B, 1 + L, C] that is on the network's device and in its dtype."""
-    timestep = torch.full((1,), TIMESTEPS * sigma, device=x.device)
-    negative = torch.zeros_like(context[:1, :1])  # one zero token gives what any number of them would
-    contexts = [context] if cfg == 1 else [context, negative]
-    branches = [v.float() for v in dit.velocities(x.to(context.dtype), timestep, contexts, gate, sigma=sigma)]
-    return branches[0] if cfg == 1 else branches[1].lerp(branches[0], cfg)
-
-
 @torch.no_grad()
 def sample(
     dit: DiT,
@@ -102,26 +93,29 @@ def sample(
     start: Tensor | None = None,
     denoise: float = Denoising.denoise,
     mask: Tensor | None = None,
+    precision: str = Sampling.precision,
 ) -> Tensor:
     """context [B or 1, 1 + L, C] and noise [B, 2K, 64] -> the float32 latent [B, 2K, 64], on the network's device.
 
     A `denoise` under 1 varies the latent `start` [B or 1, 2K, 64]. `mask` [2K] or [B, 2K] is 1 for the tokens to
     sample, and 0 for those that come back as they are in `start`.
     """
-    settings, denoise = Sampling(preset=preset, steps=steps, cfg=cfg), Denoising(denoise).denoise
+    settings, denoise = Sampling(preset=preset, steps=steps, cfg=cfg, precision=precision), Denoising(denoise).denoise
     schedule, cfg = sigmas(settings, dit.config, denoise), settings.cfg or dit.config.cfg
     check_batch(len(context), len(noise))
     device, dtype = placement(dit)
     noise, context = noise.to(device, torch.float32), context.to(device, dtype).expand(len(noise), -1, -1)
     free = None if mask is None else _token_mask(mask, noise).to(device)
     kept = starting_latent(start, noise, denoise, free).to(device)
+    products = arithmetic(dit, context, noise.shape[1] // 2, settings.bits).products
+    guided = Guidance(dit, context, cfg, gate, products, schedule[:-1])
 
     def velocity(x: Tensor, sigma: float) -> Tensor:
         if free is None:
-            return guided_velocity(dit, x, sigma, context, cfg, gate)
+            return guided(x, sigma)
         # The network sees the held tokens as noisy as the rest, and its word on them is ignored.
         seen = kept.lerp(noise, sigma).lerp(x, free)
-        denoised = kept.lerp(seen - sigma * guided_velocity(dit, seen, sigma, context, cfg, gate), free)
+        denoised = kept.lerp(seen - sigma * guided(seen, sigma), free)
         return (x - denoised) / sigma
 
     x = kept.lerp(noise, schedule[0])

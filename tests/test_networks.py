@@ -8,11 +8,12 @@ from torch.nn import functional as F
 from transformers import Dinov2Config, Dinov2Model
 
 import st_core as st
-from st_core.devices import streamed_encoder
+from st_core.devices import fitted
 from st_core.partpacker import layers
 from st_core.partpacker.checkpoint import read_encoder, read_vae
 from st_core.partpacker.dinov2 import Encoder, EncoderConfig
 from st_core.partpacker.dit import DiT, DiTConfig
+from st_core.partpacker.guidance import Guidance
 from st_core.partpacker.vae import Decoder, DecoderConfig
 from st_core.weights import SMALL_ENCODER, fetched
 
@@ -50,18 +51,26 @@ def test_field_in_bfloat16_is_within_its_rounding(expected):
 
 
 def test_the_negative_branch_skips_cross_attention_and_shares_the_first_self_attention(expected, tiny_dit):
-    def calls(contexts):
+    def calls(cfg):
         lengths = []
 
         def attention(q, k, v, heads):
             lengths.append(k.shape[1])
             return q
 
-        tiny_dit.velocities(expected["x"], expected["timestep"], contexts, attention=attention)
+        Guidance(tiny_dit, expected["context"], cfg, attention=attention)(expected["x"], 0.5)
         return lengths.count(48), lengths.count(37), len(lengths)
 
-    assert calls([expected["context"]]) == (4, 4, 8)
-    assert calls([expected["context"], torch.zeros(1, 1, 64)]) == (7, 4, 11)
+    assert calls(cfg=1) == (4, 4, 8)
+    assert calls(cfg=7) == (7, 4, 11)
+
+
+def test_a_run_reads_the_picture_and_the_modulating_weights_once(expected):
+    dit, calls = st.load_dit(VECTORS / "flow.pt"), []
+    for layer in (dit.layers[1].attn2.k_proj, dit.layers[1].adaln_linear):
+        layer.register_forward_hook(lambda _layer, inputs, _output: calls.append(list(inputs[0].shape)))
+    st.sample(dit, expected["context"], expected["noise"], steps=70)
+    assert calls == [[64, 64], [1, 37, 64], [6, 64]]
 
 
 def test_names_and_shapes_are_the_released_ones():
@@ -115,7 +124,7 @@ def test_a_swiglu_encoder_matches_transformers(tmp_path, device):
         parameter.data += 0.05 * torch.randn_like(parameter)
     model.save_pretrained(tmp_path)
     pixels = torch.rand(2, 70, 70, 3)
-    encoder = streamed_encoder(read_encoder(tmp_path / "model.safetensors"), torch.float32, device)
+    encoder = fitted(read_encoder(tmp_path / "model.safetensors"), torch.float32, device)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         assert relative_error(encoder(pixels.to(device), 70), context_from_transformers(model, pixels)) <= TOLERANCE
 
@@ -180,25 +189,3 @@ def test_a_device_without_fused_attention_never_holds_a_whole_chunks_scores(monk
     monkeypatch.setattr(layers, "FUSED_DEVICES", ())
     monkeypatch.setattr(layers, "MOST_SCORES", 1200)
     assert relative_error(layers.torch_attention(q, k, v, 4), whole) <= TOLERANCE
-
-
-@pytest.mark.parametrize("failure", [RuntimeError("mha_graph->execute(...) is false"), torch.OutOfMemoryError()])
-def test_attention_goes_on_without_a_cudnn_that_fails(monkeypatch, request, caplog, failure):
-    request.addfinalizer(lambda: torch.backends.cuda.enable_cudnn_sdp(True))
-    q, attend, tries = torch.randn(1, 9, 16), F.scaled_dot_product_attention, []
-    wanted = layers.torch_attention(q, q, q, 2)
-
-    def broken(*arguments):
-        tries.append(torch.backends.cuda.cudnn_sdp_enabled())
-        if tries[-1]:
-            raise failure
-        return attend(*arguments)
-
-    monkeypatch.setattr(F, "scaled_dot_product_attention", broken)
-    if isinstance(failure, torch.OutOfMemoryError):
-        with pytest.raises(torch.OutOfMemoryError):
-            layers.torch_attention(q, q, q, 2)
-        assert torch.backends.cuda.cudnn_sdp_enabled()
-    else:
-        assert all(torch.equal(layers.torch_attention(q, q, q, 2), wanted) for _ in range(2))
-        assert (tries, caplog.text.count("cuDNN failed")) == ([True, False, False], 1)

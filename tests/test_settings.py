@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from checks import BLOCKS, manifest
+from on_cuda import offer
 from setting_cases import CHANGES, PAINTS, VOLUMES, before_and_after, write_pictures
 from shapes import FIELDS
 
@@ -46,6 +47,8 @@ def test_every_setting_has_a_case():
 def test_a_setting_changes_the_result(name, mini, cli, folder, decoded, monkeypatch, tmp_path):
     """Through `generate`; only the command takes paint."""
     monkeypatch.setattr(st.Pipeline, "load", lambda *_: mini)
+    if name == "precision":
+        offer(monkeypatch, tmp_path)
     monkeypatch.setattr(mini.decoder, "config", replace(mini.decoder.config, resolution=30))
 
     def generate(settings, out):

@@ -4,7 +4,7 @@ import { app } from "../../scripts/app.js";
 import { element, setWidgets, widget } from "./dom.js";
 
 const MODELS = [".glb", ".gltf", ".obj", ".ply", ".stl"];
-const COMPANIONS = [".mtl", ".bin", ".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tga", ".tif", ".tiff"];
+const COMPANIONS = [".mtl", ".bin", ".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tga", ".tif", ".tiff", ".safetensors"];
 
 const isModel = ({ name }) => MODELS.some((suffix) => name.toLowerCase().endsWith(suffix));
 

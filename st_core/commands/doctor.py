@@ -12,11 +12,10 @@ import torch
 from .. import weights
 from ..devices import pick_device, pick_dtype
 from ..digests import file_sha256
-from ..errors import SceneError, one_line
+from ..errors import SceneError
 from ..partpacker.checkpoint import Checkpoint, read_dit, read_encoder, read_vae
-from ..settings import Transport
-from ..transport.routing import Terms, route_in_kernel, route_in_torch
 from ..version import VERSION
+from .kernel_report import FAULT, kernel_lines
 
 PACKAGES = (
     "torch",
@@ -29,15 +28,13 @@ PACKAGES = (
     "safetensors",
     "huggingface_hub",
 )
-OPTIONAL_PACKAGES = ("triton", "triton-windows", "usd-core", "DracoPy")
+OPTIONAL_PACKAGES = ("triton", "triton-windows", "comfy-kitchen", "usd-core", "DracoPy")
 READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
     weights.FLOW: read_dit,
     weights.VAE: read_vae,
     weights.GIANT_ENCODER: read_encoder,
     weights.SMALL_ENCODER: read_encoder,
 }
-KERNEL_TOLERANCE = 1e-4
-FAULT = "FAULT"
 
 
 def doctor(args: Namespace) -> int:
@@ -47,7 +44,7 @@ def doctor(args: Namespace) -> int:
         f"Packages: {_versions(PACKAGES)}",
         f"Optional: {_versions(OPTIONAL_PACKAGES)}",
         f"Device: {_describe(device)}, {pick_dtype(device)}",
-        f"Kernel: {check_kernel(device) if device.type == 'cuda' else 'not used without CUDA; the gate runs in torch'}",
+        *(kernel_lines(device) if device.type == "cuda" else ["Kernels: not used without CUDA"]),
         "Weights:",
         *(f"  {line}" for line in _weight_lines(args.folders)),
     ]
@@ -67,23 +64,6 @@ def _describe(device: torch.device) -> str:
         return f"{device}, {torch.get_num_threads()} threads"
     gpu = torch.cuda.get_device_properties(device)
     return f"{gpu.name}, sm_{gpu.major}{gpu.minor}, {gpu.total_memory / 1e9:.1f} GB, CUDA {torch.version.cuda}"
-
-
-def check_kernel(device: torch.device) -> str:
-    patches = 37 * 37
-    similarities, edges = torch.randn(1, 2, patches, device=device), torch.rand(1, patches, device=device)
-    problem = (
-        similarities,
-        Terms(edges.new_full((1, 2), 0.5), torch.full_like(edges, 1 / patches), edges),
-        Transport(),
-    )
-    try:
-        gates = route_in_kernel(*problem).gates
-    except Exception as error:  # no Triton, no C compiler, too old a GPU: each fails in its own way
-        return f"does not build, so the gate runs in torch, with the same result ({one_line(error)[:200]})"
-    difference = float((gates - route_in_torch(*problem).gates).abs().max())
-    verdict = "agrees with" if difference < KERNEL_TOLERANCE else f"{FAULT}: differs from"
-    return f"builds, and {verdict} its twin (largest difference {difference:.1e})"
 
 
 def _weight_lines(folders: list[Path]) -> Iterator[str]:

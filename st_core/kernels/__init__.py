@@ -1,1 +1,1 @@
-"""CUDA kernels. Each has a twin in plain torch, kept with the code that uses it, and a `Switch` between the two."""
+"""The quick ways to do the networks' arithmetic, and how one is chosen for the card at hand."""

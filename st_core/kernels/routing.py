@@ -1,6 +1,5 @@
 """`transport.routing.route_in_torch` as one Triton launch: a program keeps one picture's problem in registers."""
 
-from contextlib import nullcontext
 from math import isqrt
 from typing import Any
 
@@ -10,6 +9,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ..settings import Transport
+from .launching import launch
 
 # Stands for log 0. Being finite, it cancels where infinity would give NaN.
 _NEVER = tl.constexpr(-1e30)
@@ -128,12 +128,6 @@ def route_in_triton(
     plan, gates = torch.empty_like(similarities), similarities.new_empty(batch, volumes, 1 + patches)
     numbers = (settings.edge_weight, settings.edge_sensitivity, settings.epsilon, settings.strength, settings.floor)
     constants, warps = specialisation(volumes, patches, settings)
-    # Triton launches on the current device, which need not be the tensors'.
-    with torch.cuda.device(similarities.device) if similarities.is_cuda else nullcontext():
-        route_kernel[(batch,)](
-            *(similarities, mu, nu, edges, prior, plan, gates),
-            *(*numbers, contrast_epsilon, settings.iterations),
-            **constants,
-            num_warps=warps,
-        )
+    tensors, scalars = (similarities, mu, nu, edges, prior, plan, gates), (contrast_epsilon, settings.iterations)
+    launch(route_kernel, batch, *tensors, *numbers, *scalars, **constants, num_warps=warps)
     return plan, gates

@@ -2,34 +2,76 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
+import torch
 from torch import Tensor
 
-from ..errors import is_out_of_memory
+from ..errors import is_out_of_memory, one_line
+from .measures import relative_error, rounding_limit
 
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
 
+class WrongResultError(Exception):
+    """A kernel ran, but did not give what its twin gives."""
+
+
+def in_triton(module: str, function: str) -> Callable[..., Any]:
+    """Imports only when it is called, because Triton may be absent."""
+    return lambda *arguments: getattr(import_module(f".{module}", __package__), function)(*arguments)
+
+
 @dataclass
 class Switch(Generic[Result]):
-    """Runs the kernel on CUDA until it fails, and the twin otherwise. Each kernel has its own, so it fails alone."""
+    """Runs the kernel on CUDA until it fails, and the twin otherwise. Each kernel has its own, so it fails alone.
+
+    The first call with each kind of arguments runs both and compares them. Neither may change its arguments.
+    """
 
     name: str
-    kernel: Callable[..., Result] | None  # imports Triton only when it is called, because that may be absent
+    kernel: Callable[..., Result] | None
     twin: Callable[..., Result]
+    failure: str | None = None
+    _agreed: set[tuple[Any, ...]] = field(default_factory=set, init=False)
 
-    def __call__(self, first: Tensor, *rest: Any) -> Result:
-        if first.is_cuda and self.kernel is not None:
+    def serves(self, x: Tensor) -> bool:
+        """torch.compile fuses the twin by itself."""
+        return x.is_cuda and self.kernel is not None and not torch.compiler.is_compiling()
+
+    def __call__(self, *arguments: Any) -> Result:
+        kernel = self.kernel
+        if kernel is not None and self.serves(arguments[0]) and not any(map(_needs_gradient, arguments)):
             try:
-                return self.kernel(first, *rest)
+                return self._compared(kernel(*arguments), arguments)
             except Exception as error:  # no Triton, no C compiler, too old a GPU: each fails in its own way
                 if is_out_of_memory(error):
                     raise
-                self.kernel = None
-                cause = f"{type(error).__name__}: {error}".splitlines()[0]
-                logger.warning("SceneTransporter: %s runs in plain torch, with the same result (%s).", self.name, cause)
-        return self.twin(first, *rest)
+                self.kernel, self.failure = None, one_line(error)[:200]
+                level = logging.INFO if isinstance(error, ImportError) else logging.WARNING
+                logger.log(level, "SceneTransporter: %s runs in plain torch (%s).", self.name, self.failure)
+        return self.twin(*arguments)
+
+    def _compared(self, result: Result, arguments: tuple[Any, ...]) -> Result:
+        kind = tuple(getattr(each, "dtype", each if isinstance(each, bool) else type(each)) for each in arguments)
+        if kind in self._agreed:
+            return result
+        pairs = list(zip(_tensors(result), _tensors(self.twin(*arguments)), strict=True))
+        if all(wanted.float().isfinite().all() for _, wanted in pairs):  # or these arguments tell nothing
+            for given, wanted in pairs:
+                if not (error := relative_error(given, wanted)) <= rounding_limit(wanted.dtype):
+                    raise WrongResultError(f"it differs from its twin by {error:.1e}")
+            self._agreed.add(kind)
+        return result
+
+
+def _needs_gradient(argument: Any) -> bool:
+    return torch.is_grad_enabled() and getattr(argument, "requires_grad", False)
+
+
+def _tensors(result: Any) -> tuple[Tensor, ...]:
+    return result if isinstance(result, tuple) else (result,)

@@ -3,6 +3,7 @@
 import os
 import re
 import zipfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -39,14 +40,15 @@ class Checkpoint(Generic[Network]):
         dtype: torch.dtype,
         device: torch.device | str = "cpu",
         layers: Layers = Layers(),
-        matrices_on_host: bool = False,
+        placed: Mapping[str, Tensor] | None = None,
     ) -> Network:
+        """`placed` holds the tensors that are to be elsewhere, or in another type."""
         self.check_filled()
         with torch.device("meta"):
             network = self.network(self.config, layers)
+        placed = placed or {}
         tensors = {
-            name: tensor.to("cpu" if matrices_on_host and tensor.ndim == 2 else device, dtype)
-            for name, tensor in self.tensors.items()
+            name: placed[name] if name in placed else own.to(device, dtype) for name, own in self.tensors.items()
         }
         network.load_state_dict(tensors, assign=True)
         if isinstance(network, Decoder):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..errors import SceneError
+from ..kernels.fusions import add_norm
+from ..kernels.products import AS_LOADED, Products, lends, normed
 from .dinov2 import PATCH
 from .layers import (
     EPSILON,
@@ -18,13 +21,14 @@ from .layers import (
     Layers,
     SelfAttention,
     loose_parameter,
-    normalise,
     torch_attention,
 )
 
 CHANNELS = 64
 TIME_FEATURES = 256
 TIMESTEPS = 1000
+# Of a block. These see every token in every step, and are nearly all of the linear layers' work.
+BUSY_LAYERS = ("attn1.qkv_proj", "attn1.out_proj", "attn2.q_proj", "attn2.out_proj", "ff.net.0", "ff.net.2")
 
 
 @dataclass(frozen=True)
@@ -67,12 +71,39 @@ class Modulation(NamedTuple):
     gain: Tensor
 
 
-def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    """`LN(x) (1 + scale) + shift` for x [B, T, W] and shift, scale [B or 1, 1, W]."""
-    if len(shift) == 1:
-        # One timestep makes this a plain affine LayerNorm: one pass over x instead of three, with no compiler.
-        return F.layer_norm(x, x.shape[-1:], 1 + scale[0, 0], shift[0, 0], EPSILON)
-    return torch.addcmul(shift, normalise(x), 1 + scale)
+class Stream(NamedTuple):
+    """The residual stream `h + gain update + constant`. The sum waits for the next norm, which does both at once."""
+
+    h: Tensor  # [B, 2K, W]
+    update: Tensor | None = None  # [B, 2K, W]
+    gain: Tensor | None = None  # [B or 1, 1, W]
+    constant: Tensor | None = None  # [B or 1, 1, W]
+
+    def normalised(self, by: Modulation | None = None) -> tuple[Tensor, Tensor]:
+        """The sum, and `LN(sum) (1 + scale) + shift`."""
+        return add_norm(*self, by.shift if by else None, by.scale if by else None)
+
+
+class Reading:
+    """A context [B, 1 + L, C], and what each cross-attention makes of it. That is the same in every step.
+
+    `keep` holds it for the next, which is right only while the weights stay as they are. It takes 200 MB a picture,
+    so a batch's is never held.
+    """
+
+    def __init__(self, context: Tensor, keep: bool = False) -> None:
+        self.context, self.keep = context, keep and len(context) == 1
+        self._kept: dict[nn.Module, tuple[Tensor, ...]] = {}
+
+    @cached_property
+    def has_picture(self) -> Tensor:
+        return self.context.flatten(1).any(dim=1)
+
+    def by(self, layer: "CrossAttention") -> tuple[Tensor, ...]:
+        read = self._kept.get(layer) or layer.read(self.context)
+        if self.keep:
+            self._kept[layer] = read
+        return read
 
 
 class TimestepEmbedding(nn.Module):
@@ -93,12 +124,14 @@ class CrossAttention(CrossProjections):
         self.q_norm = layers.rms_norm(config.width, eps=EPSILON)
         self.k_norm = layers.rms_norm(config.width, eps=EPSILON)
 
-    def forward(self, h: Tensor, context: Tensor, attend: Attend) -> Tensor:
+    def read(self, context: Tensor) -> tuple[Tensor, ...]:
+        """The keys and the values. For one token, the output instead: a softmax over one key is 1 for any query."""
         v = self.v_proj(context)
-        if context.shape[1] == 1:
-            return self.out_proj(v)  # a softmax over one key is 1, whatever the query
-        q = self.q_norm(self.q_proj(normalise(h)))
-        return self.out_proj(attend(q, self.k_norm(self.k_proj(context)), v))
+        return (self.out_proj(v),) if context.shape[1] == 1 else (normed(self.k_norm, self.k_proj(context)), v)
+
+    def forward(self, x: Tensor, k: Tensor, v: Tensor, attend: Attend, products: Products) -> Tensor:
+        q = normed(self.q_norm, products(self.q_proj, x))
+        return products(self.out_proj, attend(q, k.to(q.dtype), v.to(q.dtype)))
 
 
 class Block(nn.Module):
@@ -109,19 +142,20 @@ class Block(nn.Module):
         self.ff = FeedForward(config.width, layers)
         self.adaln_linear = layers.linear(config.width, 6 * config.width)
 
-    def modulation(self, time: Tensor) -> tuple[Modulation, Modulation]:
-        """The self-attention's and the feed-forward's, for time [B or 1, W]."""
-        chunks = self.adaln_linear(time)[:, None].chunk(6, dim=-1)
-        return Modulation(*chunks[:3]), Modulation(*chunks[3:])
+    def attend_to_self(self, stream: Stream, by: Modulation, attention: Attention, products: Products) -> Stream:
+        h, x = stream.normalised(by)
+        return Stream(h, self.attn1(x, attention, products), by.gain)
 
-    def attend_to_self(self, h: Tensor, by: Modulation, attention: Attention) -> Tensor:
-        return torch.addcmul(h, by.gain, self.attn1(modulate(h, by.shift, by.scale), attention))
+    def attend_to_picture(self, stream: Stream, reading: Reading, attend: Attend, products: Products) -> Stream:
+        read = reading.by(self.attn2)
+        if len(read) == 1:
+            return stream._replace(constant=read[0])
+        h, x = stream.normalised()
+        return Stream(h, self.attn2(x, *read, attend, products))
 
-    def attend_to_picture(self, h: Tensor, context: Tensor, attend: Attend) -> Tensor:
-        return h + self.attn2(h, context, attend)
-
-    def feed_forward(self, h: Tensor, by: Modulation) -> Tensor:
-        return torch.addcmul(h, by.gain, self.ff(modulate(h, by.shift, by.scale)))
+    def feed_forward(self, stream: Stream, by: Modulation, products: Products) -> Stream:
+        h, x = stream.normalised(by)
+        return Stream(h, self.ff(x, products), by.gain)
 
 
 class DiT(nn.Module):
@@ -143,44 +177,57 @@ class DiT(nn.Module):
         attention: Attention = torch_attention,
     ) -> Tensor:
         """The velocity [B, 2K, 64] at x [B, 2K, 64], for timestep [B or 1] (1000 sigma) and context [B, 1 + L, C]."""
-        return self.velocities(x, timestep, [context], gate, attention)[0]
+        sigma = float(timestep[0]) / TIMESTEPS if gate is not None else None
+        modulations = self.modulations(timestep, x.dtype)
+        return self.velocities(x, modulations, [Reading(context)], gate, attention, sigma=sigma)[0]
+
+    @property
+    def blocks(self) -> Sequence[Block]:
+        return cast(Sequence[Block], self.layers)
+
+    def modulations(self, timestep: Tensor, dtype: torch.dtype) -> Tensor:
+        """[B] -> [B, depth, 6, W]: the self-attention's shift, scale and gain, and then the feed-forward's."""
+        time = F.silu(self.timestep_embed(timestep, dtype))
+        return torch.stack([block.adaln_linear(time) for block in self.blocks], dim=1).unflatten(-1, (6, -1))
 
     def velocities(
         self,
         x: Tensor,
-        timestep: Tensor,
-        contexts: Sequence[Tensor],
+        modulations: Tensor,
+        readings: Sequence[Reading],
         gate: AttentionGate | None = None,
         attention: Attention = torch_attention,
+        products: Products = AS_LOADED,
         sigma: float | None = None,
     ) -> list[Tensor]:
-        """One velocity per context. A caller that knows `sigma` saves the gate a read from the device."""
-        for context in contexts:
-            self.check_context(context)
-        if sigma is None and gate is not None:
-            sigma = float(timestep[0]) / TIMESTEPS
-
-        start = self.proj_in(x)
-        start[:, x.shape[1] // 2 :] += self.part_embed.to(start)
-        time = F.silu(self.timestep_embed(timestep, start.dtype))
-        blocks = cast(Sequence[Block], self.layers)
-        modulations = [block.modulation(time) for block in blocks]
+        """One velocity for each context. A gate needs `sigma`, which is on the host so that no layer waits for it."""
+        for reading in readings:
+            self.check_context(reading.context)
+        vectors = modulations.flatten(1, 2).split(1, dim=1)
+        by = [Modulation(*vectors[start : start + 3]) for start in range(0, len(vectors), 3)]
+        tokens = self.proj_in(x)
+        tokens[:, x.shape[1] // 2 :] += self.part_embed.to(tokens)
         # No context has been seen yet, so the first self-attention serves them all.
-        start = blocks[0].attend_to_self(start, modulations[0][0], attention)
+        start = self.blocks[0].attend_to_self(Stream(tokens), by[0], attention, products)
 
-        def velocity(context: Tensor) -> Tensor:
-            h, attend_in = start, self._cross_attention(context, gate, attention, sigma)
-            for index, (block, (for_self, for_feed)) in enumerate(zip(blocks, modulations, strict=True)):
+        def velocity(reading: Reading) -> Tensor:
+            stream, attend_in = start, self._cross_attention(reading, gate, attention, sigma)
+            for index, block in enumerate(self.blocks):
                 if index > 0:
-                    h = block.attend_to_self(h, for_self, attention)
-                h = block.attend_to_picture(h, context, attend_in(index))
-                h = block.feed_forward(h, for_feed)
-            return self.proj_out(normalise(h))
+                    stream = block.attend_to_self(stream, by[2 * index], attention, products)
+                stream = block.attend_to_picture(stream, reading, attend_in(index), products)
+                stream = block.feed_forward(stream, by[2 * index + 1], products)
+            return self.proj_out(stream.normalised()[1])
 
-        return [velocity(context) for context in contexts]
+        return [velocity(reading) for reading in readings]
+
+    def reducible_layers(self) -> dict[str, nn.Module]:
+        """Those that fewer bits are worth trying on, by name."""
+        names = (f"layers.{index}.{name}" for index in range(self.config.depth) for name in BUSY_LAYERS)
+        return {name: layer for name in names if lends(layer := self.get_submodule(name))}
 
     def _cross_attention(
-        self, context: Tensor, gate: AttentionGate | None, attention: Attention, sigma: float | None
+        self, reading: Reading, gate: AttentionGate | None, attention: Attention, sigma: float | None
     ) -> Callable[[int], Attend]:
         """How each layer attends to the context."""
 
@@ -189,8 +236,8 @@ class DiT(nn.Module):
 
         if gate is None or sigma is None:
             return lambda _layer: plain
-        has_picture = context.flatten(1).any(dim=1)
-        return lambda layer: lambda q, k, v: gate(q, k, v, plain, Site(layer, self.config.depth, sigma, has_picture))
+        depth = self.config.depth
+        return lambda layer: lambda q, k, v: gate(q, k, v, plain, Site(layer, depth, sigma, reading.has_picture))
 
     def check_context(self, context: Tensor) -> None:
         if context.shape[-1] != self.config.context_width:

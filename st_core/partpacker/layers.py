@@ -1,28 +1,38 @@
 """Building blocks that the DiT, the decoder and the image encoder share."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from ..errors import is_out_of_memory, one_line
+from ..kernels.attention import Attention, quickest_attention
+from ..kernels.fusions import EPSILON
+from ..kernels.products import AS_LOADED, Products, normed
 
-EPSILON = 1e-6
-
-# (q [B, T, W], k [B, S, W], v [B, S, W], heads) -> [B, T, W], as ComfyUI's own attention functions.
-Attention = Callable[[Tensor, Tensor, Tensor, int], Tensor]
-
-_WITHOUT_CUDNN = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # Elsewhere, as on MPS, attention holds all its scores at once: 8.6 GB for one chunk of the decoder's points.
 FUSED_DEVICES = ("cuda", "cpu")
 MOST_SCORES = 1 << 27
 
-logger = logging.getLogger(__name__)
+
+class Linear(nn.Linear):
+    """Its weights may rest on the host, or in a narrower type: they come to the input for each product."""
+
+    def lend(self, x: Tensor, use: Callable[[Tensor, Tensor, Tensor], Any]) -> Any:
+        # Two steps, because one would convert the type on the host.
+        weight = self.weight.to(x.device, non_blocking=x.is_cuda).to(x.dtype)
+        return use(x, weight, self.bias.to(x.dtype))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.lend(x, F.linear)
+
+
+class RMSNorm(nn.RMSNorm):
+    def lend(self, x: Tensor, use: Callable[[Tensor, Tensor, None], Any]) -> Any:
+        return use(x, self.weight.to(x.dtype), None)
 
 
 class PatchProjection(nn.Conv2d):
@@ -39,14 +49,14 @@ class PatchProjection(nn.Conv2d):
 class Layers:
     """Constructors of the layers that hold weights. ComfyUI passes its own, which stream and cast them."""
 
-    linear: Callable[..., nn.Linear] = nn.Linear
+    linear: Callable[..., nn.Linear] = Linear
     conv2d: Callable[..., nn.Module] = PatchProjection
     layer_norm: Callable[..., nn.Module] = nn.LayerNorm
-    rms_norm: Callable[..., nn.Module] = nn.RMSNorm
+    rms_norm: Callable[..., nn.Module] = RMSNorm
 
 
 def torch_attention(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
-    return within_memory(_fastest_attention, q, k, v, heads)
+    return within_memory(quickest_attention, q, k, v, heads)
 
 
 def within_memory(attention: Attention, q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
@@ -55,27 +65,6 @@ def within_memory(attention: Attention, q: Tensor, k: Tensor, v: Tensor, heads: 
         return attention(q, k, v, heads)
     rows = max(1, MOST_SCORES // (len(q) * heads * k.shape[1]))
     return torch.cat([attention(block, k, v, heads) for block in q.split(rows, dim=1)], dim=1)
-
-
-def _fastest_attention(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
-    """cuDNN's, until it fails where another backend works, as with a mismatched library or driver."""
-    q, k, v = (rearrange(x, "b t (h d) -> b h t d", h=heads) for x in (q, k, v))
-
-    def attend(backends: list[SDPBackend]) -> Tensor:
-        with sdpa_kernel(backends, set_priority=True):
-            return rearrange(F.scaled_dot_product_attention(q, k, v), "b h t d -> b t (h d)")
-
-    if not torch.backends.cuda.cudnn_sdp_enabled():
-        return attend(_WITHOUT_CUDNN)
-    try:
-        return attend([SDPBackend.CUDNN_ATTENTION, *_WITHOUT_CUDNN])
-    except RuntimeError as error:  # not all of cuDNN's errors name it
-        if is_out_of_memory(error):
-            raise
-        attended = attend(_WITHOUT_CUDNN)
-        torch.backends.cuda.enable_cudnn_sdp(False)
-        logger.warning("SceneTransporter: cuDNN failed, so attention runs without it (%.200s).", one_line(error))
-        return attended
 
 
 def normalise(x: Tensor) -> Tensor:
@@ -88,8 +77,8 @@ class FeedForward(nn.Module):
         super().__init__()
         self.net = nn.Sequential(layers.linear(width, 4 * width), nn.GELU(), layers.linear(4 * width, width))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.net(x)
+    def forward(self, x: Tensor, products: Products = AS_LOADED) -> Tensor:
+        return products.feed_forward(self.net[0], self.net[2], x)
 
 
 class CrossProjections(nn.Module):
@@ -111,12 +100,13 @@ class SelfAttention(nn.Module):
         self.heads = heads
         self.qkv_proj = layers.linear(width, 3 * width)
         self.out_proj = layers.linear(width, width)
-        self.q_norm: Callable[[Tensor], Tensor] = layers.rms_norm(width, eps=EPSILON) if learned_norm else normalise
-        self.k_norm: Callable[[Tensor], Tensor] = layers.rms_norm(width, eps=EPSILON) if learned_norm else normalise
+        self.q_norm = layers.rms_norm(width, eps=EPSILON) if learned_norm else None
+        self.k_norm = layers.rms_norm(width, eps=EPSILON) if learned_norm else None
 
-    def forward(self, x: Tensor, attention: Attention) -> Tensor:
-        q, k, v = self.qkv_proj(x).chunk(3, dim=-1)
-        return self.out_proj(attention(self.q_norm(q), self.k_norm(k), v, self.heads))
+    def forward(self, x: Tensor, attention: Attention, products: Products = AS_LOADED) -> Tensor:
+        q, k, v = products.thirds(self.qkv_proj, x)
+        q, k = (normalise(q), normalise(k)) if self.q_norm is None else (normed(self.q_norm, q), normed(self.k_norm, k))
+        return products(self.out_proj, attention(q, k, v, self.heads))
 
 
 def loose_parameter(*shape: int) -> nn.Parameter:

@@ -74,6 +74,19 @@ class Sampling(Settings):
     )
     steps: int | None = number(None, 1, 1000, "Denoising steps. Unset, the preset decides.")
     cfg: float | None = number(None, 0.1, 30.0, "How strongly the picture guides. Unset, the checkpoint decides.")
+    precision: str = choice(
+        "auto",
+        "8-bit",
+        "16-bit",
+        "full",
+        help="The fewest bits to multiply in, where a trial on your card finds them close enough and quicker. "
+        "auto is 8-bit in the fast preset, else 16-bit. full tries nothing.",
+    )
+
+    @property
+    def bits(self) -> str:
+        """`precision`, with what the preset decides."""
+        return {"exact": "16-bit", "fast": "8-bit"}[self.preset] if self.precision == "auto" else self.precision
 
 
 @dataclass(frozen=True)

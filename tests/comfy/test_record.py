@@ -5,7 +5,7 @@ import json
 import pytest
 from checks import BLOCKS, manifest
 from server import PREFIX, Failed
-from test_sampling_nodes import gated, ksampler
+from test_sampling_nodes import gated, ksampler, masked
 
 pytestmark = pytest.mark.xdist_group("comfyui")
 EULER = {"sampler_name": "euler", "scheduler": "simple", "cfg": 1.5, "steps": 4}
@@ -95,6 +95,14 @@ def test_a_second_stage_goes_on_from_the_first_ones_seed(graph):
     (made,) = records(graph, loader, second)
     assert made["sampling"] == {"seed": 21, "steps": 1, "cfg": 1.5, "sampler_name": "euler", "sigmas": [0.5, 0]}
     assert (made["continues"]["sampling"]["steps"], made["continues"]["stages"]["gate"]) == (3, True)
+
+
+def test_a_variation_says_what_it_kept_and_of_which_latent(graph):
+    loader, _, inputs = graph.mini()
+    start = masked(graph, graph.SceneSampler(**inputs, seed=3, steps=4), 0, 1)
+    (made,) = records(graph, loader, graph.SceneSampler(**inputs | {"latent": start}, seed=4, steps=2, denoise=0.4))
+    assert made["sampling"] == {"seed": 4, "steps": 2, "cfg": 1.5, "preset": "exact", "denoise": 0.4, "held": 0.5}
+    assert made["continues"]["sampling"] == {"seed": 3, "steps": 4, "cfg": 1.5, "preset": "exact"}
 
 
 def test_a_custom_sampler_has_a_seed_only_if_its_noise_came_from_one(graph):

@@ -48,9 +48,10 @@ class Wiring:
 
 
 def test_each_setting_changes_the_latent(graph, server):
+    """test_arithmetic_nodes.py has `precision`."""
     write_pictures(server.input)
     wiring, loader = Wiring(graph), graph.mini()[0]
-    names = [name for name in CHANGES if name == "preset" or name not in SHAPING]
+    names = [name for name in CHANGES if name == "preset" or name not in (*SHAPING, "precision")]
     latents = graph.values(*(wiring.latent(loader, settings) for name in names for settings in before_and_after(name)))
     before, after = (dict(zip(names, latents[start::2], strict=True)) for start in (0, 1))
     assert [name for name in names if torch.equal(before[name], after[name])] == []

@@ -1,0 +1,93 @@
+"""Tries fewer bits on the user's own weights and card, and allows only what stays close and is quicker."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .formats import Format
+from .measures import relative_error, seconds
+from .products import AS_LOADED, Products, Reduced, UnusableFormatError
+
+Forward = Callable[[Products], Tensor]
+
+# Of the layers that are close enough alone, these shares stay reduced in turn, until the whole is close enough.
+SHARES = (1.0, 0.75, 0.5)
+LEAST_GAIN = 1.05  # less may be the clock's noise, and is not worth any error
+COMPARED_TOKENS = 1024
+
+
+class Verdict(NamedTuple):
+    format: str | None  # none, if the network is best left as it was loaded
+    kept: Sequence[str]  # the layers that are left so in any case
+    findings: Sequence[str]  # a line for each format
+
+
+def stray(given: Tensor, wanted: Tensor) -> Tensor:
+    """A typical token's or channel's relative error [], whichever is larger, for [..., C].
+
+    The plain relative error would not do: a few huge values can hide that all the others are ruined.
+    """
+    every = max(1, math.prod(wanted.shape[:-1]) // COMPARED_TOKENS)
+    is_finite = given.isfinite().all()
+    given, wanted = (each.flatten(0, -2)[::every].float() for each in (given, wanted))
+    errors = [((given - wanted).norm(dim=axis) / wanted.norm(dim=axis).clamp(min=1e-20)).mean() for axis in (0, 1)]
+    return torch.where(is_finite, torch.maximum(*errors), torch.inf)
+
+
+@dataclass(frozen=True)
+class _Comparing(Reduced):
+    """Runs each layer both ways and goes on with the exact result, so that each answers for its own error alone."""
+
+    errors: dict[nn.Module, list[Tensor]] = field(default_factory=dict)
+
+    def __call__(self, layer: Any, x: Tensor, gelu_first: bool = False) -> Tensor:
+        exact = Reduced(self.format, (), self.dtype)(layer, x, gelu_first)
+        if layer in self.layers:
+            self.errors.setdefault(layer, []).append(stray(super().__call__(layer, x, gelu_first), exact))
+        return exact
+
+
+@torch.no_grad()
+def guard(forward: Forward, layers: Mapping[str, nn.Module], formats: Sequence[Format], dtype: torch.dtype) -> Verdict:
+    """`forward` runs a network that was loaded in `dtype`, and multiplies by `layers` through what it is given."""
+    wanted = forward(AS_LOADED)
+    clock = partial(seconds, device=wanted.device, repeats=2)
+    exact_seconds = clock(partial(forward, AS_LOADED))
+    best: tuple[float, str | None, list[str]] = (LEAST_GAIN, None, [])
+    findings = []
+    for format in formats:
+        try:
+            reduced, error = _close_enough(forward, layers, format, dtype, wanted)
+        except UnusableFormatError as failure:
+            findings.append(f"{format.name} does not run here ({failure})")
+            continue
+        if reduced is None:
+            findings.append(f"{format.name} strays too far ({error:.1e})")
+            continue
+        gain = exact_seconds / clock(partial(forward, reduced))
+        kept = [name for name, layer in layers.items() if layer not in reduced.layers]
+        findings.append(f"{format.name} in all but {len(kept)} layers is off by {error:.1e} at {gain:.2f}x the speed")
+        if gain > best[0]:
+            best = gain, format.name, kept
+    return Verdict(*best[1:], findings)
+
+
+def _close_enough(
+    forward: Forward, layers: Mapping[str, nn.Module], format: Format, dtype: torch.dtype, wanted: Tensor
+) -> tuple[Reduced | None, float]:
+    """The products, if any are, and their forward's error."""
+    comparing = _Comparing(format, set(layers.values()), dtype)
+    forward(comparing)
+    errors = {layer: float(torch.stack(each).max()) for layer, each in comparing.errors.items()}
+    close = sorted((layer for layer in errors if errors[layer] <= format.layer_limit), key=errors.__getitem__)
+    error = min(errors.values())
+    for count in filter(None, dict.fromkeys(round(share * len(close)) for share in SHARES)):
+        reduced = Reduced(format, set(close[:count]), dtype)
+        if (error := relative_error(forward(reduced), wanted)) <= format.forward_limit:
+            return reduced, error
+    return None, error

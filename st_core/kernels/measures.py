@@ -1,0 +1,65 @@
+"""How far off and how quick something is on the card at hand, and a memory for what was decided from that."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..digests import cache_file
+from ..version import VERSION
+
+# Whatever changes which way is quickest, or right.
+LIBRARIES = ("triton", "triton-windows", "comfy-kitchen", "xformers")
+
+
+def relative_error(given: Tensor, wanted: Tensor) -> float:
+    given, wanted = given.float(), wanted.float()
+    return float((given - wanted).norm() / wanted.norm().clamp(min=1e-30))
+
+
+def rounding_limit(dtype: torch.dtype) -> float:
+    """The most that two right ways of working in that type differ by. Products in float32 may round like float16."""
+    return min(0.05, max(4 * torch.finfo(dtype).eps, 2e-3))
+
+
+def seconds(work: Callable[[], Any], device: torch.device, repeats: int) -> float:
+    """The fewest of several runs."""
+
+    def now() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.perf_counter()
+
+    times = []
+    for _ in range(repeats):
+        start = now()
+        work()
+        times.append(now() - start)
+    return min(times)
+
+
+@cache
+def _machine(device: torch.device) -> list[Any]:
+    card = [torch.cuda.get_device_name(device), torch.backends.cudnn.version()] if device.type == "cuda" else []
+    versions = [found.version for name in LIBRARIES for found in metadata.distributions(name=name)]
+    return [VERSION, torch.__version__, *card, *versions]
+
+
+def remembered(device: torch.device, question: list[Any], answer: Callable[[], Any]) -> Any:
+    """Asked once on each machine, which also keeps a seed's result from depending on how a timing came out."""
+    key = json.dumps([*_machine(device), *question], default=str)
+    file = cache_file(f"choices/{hashlib.sha256(key.encode()).hexdigest()[:32]}.json")
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads(file.read_bytes())["answer"]
+    found = answer()
+    with suppress(OSError):  # a cache that cannot be written only costs time
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"question": json.loads(key), "answer": found}))
+    return found
