@@ -73,7 +73,7 @@ def read_gltf(file: ModelFile, unstated: Colour) -> Contents:
                 parts.append(Part.of(name, shape, pose, extras.get("source_volume"), colour, labels))
     if not parts:
         raise SceneError(f"{file.name} holds no triangle meshes that can be seen.")
-    contents = with_record(_with_turns(parts, meshes.is_ours), _ours(nodes.scene), file.name)
+    contents = with_record(_with_turns(parts, meshes.is_ours), _ours(nodes.scene), file.name, file.folder)
     return replace(contents, dropped=(*contents.dropped, *dropped), camera=camera)
 
 
