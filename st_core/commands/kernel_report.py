@@ -1,6 +1,7 @@
 """`doctor`'s lines on the kernels and on attention, from one layer of the released size with random weights."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -8,7 +9,7 @@ from ..devices import pick_dtype
 from ..kernels import fusions
 from ..kernels.attention import TORCH_BACKENDS, time_backends
 from ..kernels.formats import FP8_BY_ROW, formats_to_try
-from ..kernels.switch import WrongResultError
+from ..kernels.switch import Switch, WrongResultError
 from ..partpacker.dit import CHANNELS, DiT, DiTConfig
 from ..partpacker.guidance import Guidance
 from ..transport.gate import Gate
@@ -24,7 +25,7 @@ def kernel_lines(device: torch.device, config: DiTConfig = DiTConfig(depth=1)) -
     dit, context = DiT(config).to(device, dtype), torch.randn(1, 1 + side**2, config.context_width).to(device, dtype)
     gate = Gate(edges=torch.rand(side, side), layers_to=1.0)
     Guidance(dit, context, config.cfg, gate)(torch.randn(1, 2 * config.tokens, CHANNELS).to(device), 0.5)
-    switches = [route, fusions.add_norm, fusions.rms_norm, fusions.linear_gelu]
+    switches: list[Switch[Any]] = [route, fusions.add_norm, fusions.rms_norm, fusions.linear_gelu]
     formats = formats_to_try(device, dtype, eight_bits=True)
     if FP8_BY_ROW in formats:
         fusions.rows_to_fp8(context[0], True)

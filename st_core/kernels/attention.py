@@ -36,7 +36,7 @@ def _by_one_of(backends: list[SDPBackend], q: Tensor, k: Tensor, v: Tensor, head
         return _by_torch(q, k, v, heads)
 
 
-def _by_definition(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
+def attention_by_definition(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tensor:
     q, k, v = (x.float().unflatten(-1, (heads, -1)).unbind(2) for x in (q, k, v))
     return torch.cat([(a @ b.mT / a.shape[-1] ** 0.5).softmax(-1) @ c for a, b, c in zip(q, k, v, strict=True)], -1)
 
@@ -85,7 +85,7 @@ def time_backends(backends: Mapping[str, Attention], like_q: Tensor, like_k: Ten
     generator = torch.Generator(like_q.device).manual_seed(0)
     q, k, v = (x.new_empty(1, *x.shape[1:]).normal_(generator=generator) for x in (like_q, like_k, like_k))
     rows = slice(None, None, max(1, q.shape[1] // CHECKED_QUERIES))
-    wanted, times = _by_definition(q[:, rows], k, v, heads), {}
+    wanted, times = attention_by_definition(q[:, rows], k, v, heads), {}
     for name, backend in backends.items():
         try:
             with warnings.catch_warnings():

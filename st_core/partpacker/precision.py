@@ -44,7 +44,7 @@ def arithmetic(
 
     `precision` is 8-bit, 16-bit or full. `patches` tells apart the weights that a host gives the one network.
     """
-    record = {"dtype": str(context.dtype).removeprefix("torch.")}
+    record: dict[str, Any] = {"dtype": str(context.dtype).removeprefix("torch.")}
     formats = [] if precision == "full" else formats_to_try(context.device, context.dtype, precision == "8-bit")
     layers = dit.reducible_layers() if formats else {}
     if not layers:

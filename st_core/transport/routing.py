@@ -28,8 +28,8 @@ class Terms:
 
     # What follows is the same in every layer, and a GPU spends longer launching such small steps than on them.
     @cached_property
-    def smoothing(self) -> Callable[[float, float], Smoothing]:
-        return lru_cache(maxsize=1)(partial(Smoothing.of, self.edges))
+    def smoothing(self) -> Callable[[float, float], Smoothing] | None:
+        return None if self.edges is None else lru_cache(maxsize=1)(partial(Smoothing.of, self.edges))
 
     @cached_property
     def two_rows(self) -> TwoRows:
@@ -46,7 +46,7 @@ class Routing(NamedTuple):
 
 
 def assignment_cost(similarities: Tensor, terms: Terms, settings: Transport) -> Tensor:
-    if terms.edges is not None:
+    if terms.smoothing is not None:
         similarities = terms.smoothing(settings.edge_weight, settings.edge_sensitivity)(similarities)
     cost = contrast_cost(similarities, terms.nu, settings.contrast)
     return cost if terms.prior is None else cost + terms.prior
