@@ -158,7 +158,7 @@ class Scene(Contents):
         plan = plan_mending(self.parts, tidying)
         kept = (part for part in self.parts if part not in plan.floaters)
         scene = self.with_parts(kept, (Dropped.of(part, FLOATER) for part in plan.floaters))
-        scene = scene if plan.levelling is None else scene._transformed(plan.levelling)
+        scene = scene if plan.levelling is None else scene.transformed(plan.levelling)
         torn = scene.torn if tidying.merge_torn else []
         for names in torn:
             scene = scene.merge(*names)
@@ -175,7 +175,7 @@ class Scene(Contents):
         """Centred, with the floor at height 0, and scaled so that it, or the part `size_of`, is `size` metres."""
         settings, known = Placing(size, measure, zero), None if size_of is None else self.part(size_of)
         noted = settings.values() | ({"size_of": known.name} if known else {})
-        return self._transformed(placement_of(self.parts, settings, known)).noting(placing=noted)
+        return self.transformed(placement_of(self.parts, settings, known)).noting(placing=noted)
 
     def separated(self) -> "Scene":
         """With overlaps cut away, so that no two solids interpenetrate."""
@@ -202,7 +202,7 @@ class Scene(Contents):
         """Writes a new folder with scene.glb, manifest.json and `formats`: by default a preview and part GLBs."""
         return export_scene(self, [Path(folder)], Exporting.of(formats, **options), progress=progress)
 
-    def _transformed(self, matrix: Floats) -> "Scene":
+    def transformed(self, matrix: Floats) -> "Scene":
         """The whole scene moved, turned and evenly scaled, with its camera and the places of what was dropped."""
         return replace(
             self,
