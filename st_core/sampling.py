@@ -19,6 +19,9 @@ from .settings.redoing import Denoising
 # Plain Euler steps in the fast preset too: docs/performance.md shows that nothing cleverer reliably beat them.
 STEPS = {"exact": 50, "fast": 12}
 
+# (a step's guess at the finished latent [B, 2K, 64], sigma) -> a better guess
+Correction = Callable[[Tensor, float], Tensor]
+
 
 def _steps(settings: Sampling) -> int:
     return settings.steps or STEPS[settings.preset]
@@ -93,18 +96,20 @@ def sample(
     start: Tensor | None = None,
     denoise: float = Denoising.denoise,
     mask: Tensor | None = None,
+    correction: Correction | None = None,
     precision: str = Sampling.precision,
 ) -> Tensor:
     """context [B or 1, 1 + L, C] and noise [B, 2K, 64] -> the float32 latent [B, 2K, 64], on the network's device.
 
     A `denoise` under 1 varies the latent `start` [B or 1, 2K, 64]. `mask` [2K] or [B, 2K] is 1 for the tokens to
-    sample, and 0 for those that come back as they are in `start`.
+    sample, and 0 for those that come back as they are in `start`. A `correction` amends each step's guess.
     """
     settings, denoise = Sampling(preset=preset, steps=steps, cfg=cfg, precision=precision), Denoising(denoise).denoise
     schedule, cfg = sigmas(settings, dit.config, denoise), settings.cfg or dit.config.cfg
     check_batch(len(context), len(noise))
     device, dtype = placement(dit)
     noise, context = noise.to(device, torch.float32), context.to(device, dtype).expand(len(noise), -1, -1)
+    mask = noise.new_ones(noise.shape[1]) if correction and mask is None else mask
     free = None if mask is None else _token_mask(mask, noise).to(device)
     kept = starting_latent(start, noise, denoise, free).to(device)
     products = arithmetic(dit, context, noise.shape[1] // 2, settings.bits).products
@@ -115,8 +120,8 @@ def sample(
             return guided(x, sigma)
         # The network sees the held tokens as noisy as the rest, and its word on them is ignored.
         seen = kept.lerp(noise, sigma).lerp(x, free)
-        denoised = kept.lerp(seen - sigma * guided(seen, sigma), free)
-        return (x - denoised) / sigma
+        guess = seen - sigma * guided(seen, sigma)
+        return (x - kept.lerp(correction(guess, sigma) if correction else guess, free)) / sigma
 
     x = kept.lerp(noise, schedule[0])
     for step, (sigma, next_sigma) in enumerate(pairwise(schedule), start=1):
