@@ -1,0 +1,60 @@
+"""A scene keeps its latent through every edit and on disk, and knows where its parts were decoded."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from checks import ROOT, assert_valid_glb
+from shapes import block, yard
+
+import st_core as st
+from st_core.formats.latent import Latent
+
+TOKENS = np.random.default_rng(0).normal(size=(32, 64)).astype(np.float32)
+
+
+@pytest.fixture
+def scene():
+    made = yard()
+    return replace(made, latent=Latent.of(TOKENS, [part.name for part in made.parts]))
+
+
+def test_each_part_can_be_taken_back_to_where_it_was_decoded(scene, tmp_path):
+    edited = scene.moved("ball", x=0.2, turn=30).placed(7).moved("ball", "lamp", y=1, scale=2).rename({"ball": "lamp2"})
+    loaded = st.load_scene(edited.placed(3).export(tmp_path / "scene", []) / "scene.glb")
+    assert np.array_equal(loaded.latent.tokens, TOKENS)
+    for part, first in zip(loaded.parts, scene.parts, strict=True):
+        back = part.transformed(np.linalg.inv(loaded.latent.place(part.name)))
+        np.testing.assert_allclose(back.bounds, first.bounds, atol=1e-5)
+
+
+def test_it_knows_which_parts_it_made(scene):
+    def made(scene):
+        return sorted(scene.latent.moves)
+
+    assert made(scene.drop("lamp").merge("crate", "ball", name="lamp")) == ["ground", "lamp"]
+    assert made(scene.keep("crate").split("crate", st.Plane())) == ["crate", "crate_2"]
+    replaced = scene.with_mesh("ball", block((0, 0, 0), (1, 1, 1)))
+    assert made(replaced.rename({"ball": "lamp", "lamp": "ball"})) == ["ball", "crate", "ground"]
+    assert made(replaced.merge("crate", "ball")) == made(scene.moved("ball", y=-0.1).merge("crate", "ball"))
+    assert made(replaced.merge("crate", "ball")) == ["ground", "lamp"]
+
+
+def test_edit_passes_the_latent_and_the_picture_on(scene, cli, tmp_path):
+    first = replace(scene, latent=replace(scene.latent, picture=b"as it is")).export(tmp_path / "first", [])
+    cli("edit", first, "--out", tmp_path / "second", "--drop", "lamp", "--formats")
+    for name in ("latent.safetensors", "picture.png"):
+        assert (tmp_path / "second" / name).read_bytes() == (first / name).read_bytes()
+    assert_valid_glb(tmp_path / "second/scene.glb")
+    (first / "picture.png").write_bytes(b"someone else's")
+    assert not (st.load_scene(first / "scene.glb").export(tmp_path / "third", []) / "picture.png").exists()
+
+
+def test_without_its_own_file_a_scene_opens_whole_and_has_no_latent(scene, tmp_path):
+    folder = scene.export(tmp_path / "scene", [])
+    bare = shutil.copy(folder / "scene.glb", tmp_path)
+    (folder / "latent.safetensors").write_bytes((folder / "latent.safetensors").read_bytes()[:-9])
+    for path in (bare, folder / "scene.glb", scene.save(tmp_path / "saved.glb")):
+        assert (st.load_scene(path).fingerprint, st.load_scene(path).latent) == (scene.fingerprint, None)
+    assert st.load_scene(ROOT / "tests/releases/0.1.0/scene/scene.glb").latent is None
