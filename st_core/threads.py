@@ -1,0 +1,68 @@
+"""Spreading array work over the cores. NumPy and OpenCV let go of the interpreter's lock while they compute."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
+from typing import Any, Generic, TypeVar, overload
+
+MOST_THREADS = 8
+# Rows at a time: few enough to stay in a core's cache, and enough to make taking turns at the lock a small matter.
+BLOCK = 1 << 15
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+_HELPERS = ThreadPoolExecutor(max(1, min(MOST_THREADS, os.cpu_count() or 1) - 1), "scenetransporter")
+
+
+def each(work: Callable[[Item], T], items: Iterable[Item], rows: Callable[[Item], int] | None = None) -> list[T]:
+    """`map` on several cores. The caller takes whatever no helper has begun, so calls may nest.
+
+    `rows` gives the length of an item's arrays. Short ones stay with the caller: threads would only slow them.
+    """
+    items = list(items)
+    shared = [index for index, item in enumerate(items) if index and (rows is None or rows(item) >= BLOCK // 2)]
+    jobs = {index: _HELPERS.submit(copy_context().run, work, items[index]) for index in shared}
+    try:
+        for index, item in enumerate(items):
+            if index not in jobs or jobs[index].cancel():
+                jobs[index] = outcome(work, item)
+                if jobs[index].exception():
+                    break
+        return [jobs[index].result() for index in range(len(items))]  # so the error is the first item's that has one
+    finally:
+        wait([job for job in jobs.values() if not job.cancel()])
+
+
+def together(*works: Callable[[], Any]) -> list[Any]:
+    return each(lambda work: work(), works)
+
+
+def in_blocks(work: Callable[[slice], T], rows: int) -> list[T]:
+    """For each block of the rows, of which there is at least one."""
+    return each(work, (slice(start, start + BLOCK) for start in range(0, max(rows, 1), BLOCK)))
+
+
+def outcome(work: Callable[..., T], *arguments: Any) -> Future[T]:
+    """Works now, and keeps the result or the error for later."""
+    future: Future[T] = Future()
+    try:
+        future.set_result(work(*arguments))
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+class cached(Generic[T]):
+    """`cached_property`, which before Python 3.12 lets only one thread at a time work on any of a class's objects."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self.compute, self.__doc__ = compute, compute.__doc__
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> "cached[T]": ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> T: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.compute.__name__, self.compute(instance))
