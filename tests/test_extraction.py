@@ -1,3 +1,4 @@
+import threading
 from math import pi
 
 import numpy as np
@@ -6,12 +7,15 @@ import torch
 from checks import assert_solid
 from hypothesis import given, settings
 from hypothesis import strategies as some
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from shapes import FIELDS, nothing
 from skimage.measure import marching_cubes
 
 import st_core as st
 from benchmarks.fields import ball, box, together, truncated, without
+from st_core.geometry.shells import label_shells
 from st_core.surface import lattice, search
 
 
@@ -110,6 +114,32 @@ def test_cancelling_stops_within_a_chunk():
             [lambda points: chunks.append(len(points)) or nothing(points)], 96, chunk=1000, progress=cancel
         )
     assert chunks == [1000]
+
+
+def test_the_volumes_take_turns_on_the_callers_thread(monkeypatch):
+    threads, second_was_asked, follow = set(), threading.Event(), search._follow
+
+    def first(points):
+        threads.add(threading.get_ident())
+        return FIELDS["ball"](points)
+
+    def second(points):
+        second_was_asked.set()
+        return first(points)
+
+    # No search can end until both have begun.
+    monkeypatch.setattr(search, "_follow", lambda *given: second_was_asked.wait(30) and follow(*given))
+    assert len(st.extract_scene([first, second], 24).parts) == 2
+    assert threads == {threading.get_ident()}
+
+
+@settings(max_examples=20)
+@given(some.integers(0, 999), some.integers(0, 30_000))
+def test_shells_are_numbered_as_a_plain_search_numbers_them(seed, count):
+    rng = np.random.default_rng(seed)
+    faces = (rng.integers(0, 20_000, (count, 1)) + rng.integers(0, rng.choice([4, 3000]), (count, 3))).astype(np.int32)
+    edges = coo_array((np.ones(faces.size), (faces.ravel(), faces[:, [1, 2, 0]].ravel())), shape=(23_000, 23_000))
+    assert np.array_equal(label_shells(faces, 23_000), connected_components(edges, directed=False)[1])
 
 
 def test_a_surface_past_the_limit_is_refused(monkeypatch):

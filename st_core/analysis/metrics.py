@@ -6,8 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ..geometry.arrays import Floats, Ints, face_normals, ragged_range
-from ..geometry.part import Part, bare_mesh
+from ..geometry.part import Part, bare_mesh, face_count
 from ..geometry.raster import cast_rays
+from ..threads import each
 
 GRID = 64
 TOP_PAIRS = 20
@@ -25,7 +26,7 @@ def filled_voxels(part: Part) -> Ints:
 
 def measure_overlap(parts: Sequence[Part]) -> dict[str, float]:
     """The largest IoU of any two parts, and the mean of the 20 largest (of all pairs, if there are fewer)."""
-    voxels = [filled_voxels(part) for part in parts]
+    voxels = each(filled_voxels, parts, face_count)
     sizes = np.array([len(indices) for indices in voxels])
     rows = (np.ones(sizes.sum()), np.concatenate(voxels), np.append(0, sizes.cumsum()))
     occupancy = csr_array(rows, shape=(len(parts), GRID**3))

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..threads import in_blocks
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
@@ -28,10 +30,47 @@ def ragged_range(counts: Ints) -> tuple[Ints, Ints]:
 
 def face_normals(vertices: Floats, faces: Ints) -> Floats:
     """[3, F], each twice as long as its face's area."""
-    columns = np.ascontiguousarray(vertices.T)
-    a, b, c = (columns.take(faces[:, corner], axis=1) for corner in range(3))
-    u, v = b - a, c - a
-    return np.stack([u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]])
+    columns, normals = np.ascontiguousarray(vertices.T), np.empty((3, len(faces)), vertices.dtype)
+
+    def fill(block: slice) -> None:
+        a, b, c = (columns.take(corner, axis=1) for corner in by_corner(faces[block]))
+        b -= a
+        c -= a
+        for axis, (i, j) in enumerate(((1, 2), (2, 0), (0, 1))):
+            np.subtract(b[i] * c[j], b[j] * c[i], out=normals[axis, block])
+
+    in_blocks(fill, len(faces))
+    return normals
+
+
+def by_corner(faces: Ints) -> Ints:
+    """[3, F], in the type that NumPy would otherwise convert them to for each look-up."""
+    return np.ascontiguousarray(faces.T, np.intp)
+
+
+def compacted(faces: Ints, vertex_count: int) -> tuple[Ints, Ints]:
+    """The vertices that the faces use, and the faces counting among those alone."""
+    is_used = np.zeros(vertex_count, bool)
+    is_used[faces] = True
+    used = np.flatnonzero(is_used)
+    return used, faces if len(used) == vertex_count else (np.cumsum(is_used, dtype=np.int32) - 1)[faces]
+
+
+def are_paired(start: Ints, end: Ints) -> bool:
+    """Whether each of these edges comes exactly once in each direction."""
+    start, end = start.astype(np.int64).ravel(), end.astype(np.int64).ravel()
+    forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
+    return bool((start != end).all() and np.diff(forward).all() and (forward == backward).all())
+
+
+def where_true(flags: Flags) -> tuple[Ints, ...]:
+    """As `np.nonzero`, which is several times slower for more than one axis."""
+    rest, indices = np.flatnonzero(flags), []
+    for side in flags.shape[:0:-1]:
+        outer = rest // side
+        indices.append(rest - outer * side)
+        rest = outer
+    return rest, *indices[::-1]
 
 
 def dot(a: Floats, b: Floats) -> Floats:
@@ -42,8 +81,10 @@ def dot(a: Floats, b: Floats) -> Floats:
 def unit(vectors: Floats) -> Floats:
     """Vectors [..., 3] at length 1. One with no length points up."""
     lengths = np.sqrt(np.einsum("...x,...x->...", vectors, vectors))[..., None]
-    up = np.broadcast_to(np.array([0, 1, 0], vectors.dtype), vectors.shape).copy()
-    return np.divide(vectors, lengths, out=up, where=lengths > 0)
+    has_length = lengths > 0
+    units = vectors / np.where(has_length, lengths, 1)
+    units[~has_length[..., 0]] = 0, 1, 0
+    return np.asarray(units)
 
 
 def box_of(points: Floats) -> Floats:

@@ -3,12 +3,12 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..errors import SceneError
+from ..threads import cached
 from .arrays import Floats, Ints, bottom_centre, box_of, frozen
 from .colours import Colour, part_colour
 from .labels import Labels
@@ -113,7 +113,7 @@ class Part:
         """As its own files hold it: square to the axes, with its pivot at the origin."""
         return self.changed(shape=self.own, pose=IDENTITY, turn=UNTURNED)
 
-    @cached_property
+    @cached
     def posed(self) -> Shape:
         """Its shape in scene coordinates."""
         return self.shape if self.pose is IDENTITY else self.shape.transformed(self.pose)
@@ -164,7 +164,7 @@ class Part:
     def is_closed(self) -> bool:
         return self.shape.is_closed
 
-    @cached_property
+    @cached
     def axes(self) -> Floats:
         """[3, 3]: its own x, y and z as columns. Unless they are stated, they are found from its shape."""
         if self.turn is not None:
@@ -172,7 +172,7 @@ class Part:
         linear = self.pose[:3, :3]
         return found_axes(self.posed) if is_levelling(linear) else carried(found_axes(self.shape), linear)
 
-    @cached_property
+    @cached
     def own_bounds(self) -> Floats:
         """[2, 3]: as `bounds`, along its own axes."""
         return self.bounds if self.axes is UNTURNED else box_of(self.vertices @ self.axes)
@@ -192,7 +192,7 @@ class Part:
         """[4, 4], rigid: from the coordinates of `own`, and so of the part's own files, to the scene's."""
         return affine(self.axes, self.pivot)
 
-    @cached_property
+    @cached
     def own(self) -> Shape:
         """Its shape along its own axes, with the pivot at the origin."""
         return self.posed.transformed(affine(self.axes.T, -bottom_centre(self.own_bounds)))
@@ -226,6 +226,10 @@ def affine(linear: Floats, offset: Floats | float = 0) -> Floats:
 
 def translation(offset: Floats) -> Floats:
     return affine(UNTURNED, offset)
+
+
+def face_count(part: Part) -> int:
+    return len(part.shape.faces)
 
 
 def bounds_of(parts: Sequence[Part]) -> Floats:

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from .arrays import Floats, Ints, dot, face_normals, frozen, unit
+from ..threads import in_blocks
+from .arrays import Floats, Ints, by_corner, dot, face_normals, frozen, unit
 
 CREASE_ANGLE = 35.0  # degrees
 # A face with under this share of a neighbour's area is a chamfer or a sliver. It takes that neighbour's normal
@@ -20,9 +22,11 @@ class Shading(NamedTuple):
     faces: Ints  # [F, 3]: each corner's normal
 
 
-def mean_normals(crosses: Floats, faces: Ints, count: int) -> Floats:
+def mean_normals(vectors: Floats, faces: Ints, count: int) -> Floats:
     """[V, 3], of unit length, from a vector for each face [3, F]."""
-    return unit(np.stack([np.bincount(faces.ravel(), axis.repeat(3), count) for axis in crosses], axis=1))
+    starts = np.arange(0, faces.size + 1, 3, dtype=np.int32)
+    touching = csc_array((np.ones(faces.size), faces.ravel(), starts), shape=(count, len(faces)))
+    return unit(np.stack([touching @ axis for axis in vectors], axis=1))
 
 
 def creased(vertices: Floats, faces: Ints) -> Shading:
@@ -30,23 +34,34 @@ def creased(vertices: Floats, faces: Ints) -> Shading:
 
     The first V normals are the vertices' in order, so a file that is welded again has the same vertices.
     """
-    crosses = face_normals(vertices, faces)
-    areas = np.sqrt(dot(crosses, crosses))
-    weighted, directions = crosses * areas, (crosses / areas.clip(min=1e-300)).astype(np.float32)
-    by_corner, count = np.ascontiguousarray(faces.T), len(vertices)
+    weighted, count = face_normals(vertices, faces), len(vertices)
+    areas, directions = np.empty(len(faces)), np.empty((3, len(faces)), np.float32)
+
+    def weigh(block: slice) -> None:
+        crosses = weighted[:, block]
+        areas[block] = np.sqrt(dot(crosses, crosses))
+        directions[:, block] = crosses / areas[block].clip(min=1e-300)
+        crosses *= areas[block]
+
+    in_blocks(weigh, len(faces))
     normals = mean_normals(weighted, faces, count)
 
     # Most vertices have no face that leans far from their normal. Only the others are searched for creases.
     columns, is_rough = np.ascontiguousarray(normals.T, np.float32), np.zeros(count, bool)
-    for at in by_corner:
-        is_rough[at[dot(columns.take(at, axis=1), directions) < _cosine(CREASE_ANGLE / 2)]] = True
-    corners = np.flatnonzero(is_rough.take(faces.ravel()))
+
+    def mark_rough(block: slice) -> None:
+        for at in by_corner(faces[block]):
+            is_rough[at[dot(columns.take(at, axis=1), directions[:, block]) < _cosine(CREASE_ANGLE / 2)]] = True
+
+    in_blocks(mark_rough, len(faces))
+    corners = np.flatnonzero(is_rough[faces.ravel()])
     face, vertex = corners // 3, faces.ravel().take(corners)
     groups, added = _groups(vertex, directions.take(face, axis=1), areas.take(face), count)
 
-    sums = np.array([np.bincount(groups, axis.take(face), count + len(added)) for axis in weighted], float).T
-    normals, split = np.vstack([normals, unit(sums[count:])]), faces.copy()
-    normals[:count][is_rough] = unit(sums[:count][is_rough])
+    sums = np.array([np.bincount(groups, axis.take(face), count + len(added)) for axis in weighted], float)
+    normals, split = np.vstack([normals, np.empty((len(added), 3))], dtype=np.float32), faces.copy()
+    changed = np.append(np.flatnonzero(is_rough), count + np.arange(len(added)))
+    normals[changed] = unit(sums.take(changed, axis=1).T)
     split.ravel()[corners] = groups
     owners = np.concatenate([np.arange(count), added])
     return Shading(frozen(normals, np.float32), frozen(owners, np.int32), frozen(split, np.int32))

@@ -2,11 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from .arrays import Flags, Floats, Ints, at_corners, box_of, face_normals, frozen, split_at_seams, unit
+from ..threads import cached, in_blocks
+from .arrays import (
+    Flags,
+    Floats,
+    Ints,
+    are_paired,
+    at_corners,
+    box_of,
+    by_corner,
+    compacted,
+    face_normals,
+    frozen,
+    split_at_seams,
+    unit,
+)
 from .colours import Colour
 from .materials import Material
 from .paint import Paint
@@ -26,6 +39,13 @@ class Shape:
         vars(self).update(vertices=frozen(self.vertices, np.float64), faces=frozen(self.faces, np.int32))
 
     @classmethod
+    def closed(cls, vertices: Floats, faces: Ints) -> "Shape":
+        """One that is closed by its construction, and so is spared the check."""
+        shape = cls(vertices, faces)
+        vars(shape)["is_closed"] = bool(len(faces))
+        return shape
+
+    @classmethod
     def joined(cls, shapes: Sequence["Shape"]) -> "Shape":
         """Side by side. If any has paint, all must have materials."""
         if len(shapes) == 1:
@@ -38,28 +58,33 @@ class Shape:
         vertices = np.concatenate([shape.vertices for shape in shapes])
         return cls(vertices, faces, Paint.joined(paints) if paints else None, all(shape.faceted for shape in shapes))
 
-    @cached_property
+    @cached
     def bounds(self) -> Floats:
         return box_of(self.vertices)
 
-    @cached_property
+    @cached
     def volume(self) -> float:
         """Negative if it is inside out."""
         return float(self.face_volumes().sum())
 
     def face_volumes(self) -> Floats:
         """[F]: the signed volume under each face."""
-        heights = (self.vertices[:, 1] - self.bounds[0, 1]).take(self.faces)
-        return face_normals(self.vertices, self.faces)[1] * (heights[:, 0] + heights[:, 1] + heights[:, 2]) / 6
+        x, y, z = np.ascontiguousarray(self.vertices.T)
+        heights = y - self.bounds[0, 1]
 
-    @cached_property
+        def under(block: slice) -> Floats:
+            corners = by_corner(self.faces[block])
+            (xa, xb, xc), (ha, hb, hc), (za, zb, zc) = x.take(corners), heights.take(corners), z.take(corners)
+            return np.asarray(((zb - za) * (xc - xa) - (xb - xa) * (zc - za)) * (ha + hb + hc) / 6)
+
+        return np.concatenate(in_blocks(under, len(self.faces)))
+
+    @cached
     def is_closed(self) -> bool:
         """Whether every edge is used exactly once in each direction."""
-        start, end = self.faces.ravel().astype(np.int64), self.faces[:, [1, 2, 0]].ravel().astype(np.int64)
-        forward, backward = np.sort(start << 32 | end), np.sort(end << 32 | start)
-        return bool(len(start) and (start != end).all() and np.diff(forward).all() and (forward == backward).all())
+        return len(self.faces) > 0 and are_paired(self.faces, np.roll(self.faces, -1, axis=1))
 
-    @cached_property
+    @cached
     def shading(self) -> Shading:
         """The normals that it has unless they are authored, or it is faceted."""
         return creased(self.vertices, self.faces)
@@ -113,8 +138,6 @@ class Shape:
 
     def of_faces(self, chosen: Flags | Ints) -> "Shape":
         """Those faces, with only the vertices that they use."""
-        faces = self.faces[chosen]
-        used = np.zeros(len(self.vertices), bool)
-        used[faces] = True
+        used, faces = compacted(self.faces[chosen], len(self.vertices))
         paint = self.paint and self.paint.of_faces(chosen)
-        return replace(self, vertices=self.vertices[used], faces=(np.cumsum(used) - 1)[faces], paint=paint)
+        return replace(self, vertices=self.vertices.take(used, axis=0), faces=faces, paint=paint)

@@ -10,8 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from ..geometry.arrays import Flags, Floats, Ints, ragged_range
-from .search import WAVE, Crossings
+from ..geometry.arrays import Flags, Floats, Ints, ragged_range, where_true
+from ..threads import in_blocks
+from .search import Crossings
 
 # Vertices keep this share of an edge from its ends, so that welding by position never joins two.
 MARGIN = 2e-3
@@ -76,25 +77,23 @@ def march(crossings: Crossings) -> Surface:
     cell_count = len(crossings.cases)
     # Each crossed edge gives one vertex, and belongs to the cell at its lower end.
     inside = crossings.values > 0
-    axis, cell = np.nonzero(inside[1:] != inside[0])
-    low, high = crossings.values[0, cell], crossings.values[1 + axis, cell]
-    vertices = crossings.cells.take(cell, axis=1).T.astype(np.float64, order="C")
-    vertices[np.arange(len(cell)), axis] += (low / (low - high)).clip(MARGIN, 1 - MARGIN)
+    axis, cell = where_true(inside[1:] != inside[0])
+    places = axis * cell_count + cell
+    low, high = crossings.values[0].take(cell), crossings.values[1:].take(places)
+    vertices = crossings.cells.take(cell, axis=1).astype(np.float64)
+    vertices.ravel()[axis * len(cell) + np.arange(len(cell))] += (low / (low - high)).clip(MARGIN, 1 - MARGIN)
 
-    vertex_at = np.empty((3, cell_count), np.int32)
-    vertex_at[axis, cell] = np.arange(len(cell))
+    vertex_at = np.empty(3 * cell_count, np.int32)
+    vertex_at[places] = np.arange(len(cell))
     cell_at = np.zeros(crossings.slots.max() + 1, np.int32)
     cell_at[crossings.slots[0]] = np.arange(cell_count)
-
     counts, first_rows, corners, axes = _table()
-    faces = []
-    for start in range(0, cell_count, WAVE):  # the indices take several times the faces' memory
-        cases, corner_cells = (
-            crossings.cases[start : start + WAVE],
-            cell_at.take(crossings.slots[:, start : start + WAVE]),
-        )
-        owner, nth = ragged_range(counts[cases])
-        row = first_rows[cases][owner] + nth
+
+    def faces_of(block: slice) -> Ints:
+        cases, corner_cells = crossings.cases[block], cell_at.take(crossings.slots[:, block])
+        owner, nth = ragged_range(counts.take(cases))
+        row = first_rows.take(cases).take(owner) + nth
         edge_cells = corner_cells.take((corners * len(cases)).take(row, axis=0) + owner[:, None])
-        faces.append(vertex_at.take((axes * cell_count).take(row, axis=0) + edge_cells))
-    return Surface(vertices, np.concatenate(faces), enters=high[axis == 2] > 0)
+        return np.asarray(vertex_at.take((axes * cell_count).take(row, axis=0) + edge_cells))
+
+    return Surface(vertices.T, np.concatenate(in_blocks(faces_of, cell_count)), enters=high[axis == 2] > 0)

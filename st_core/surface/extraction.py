@@ -1,17 +1,20 @@
 """Fields to parts: search, mesh, and split into solids."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from ..crew import Crew
 from ..errors import SceneError
 from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.colours import part_colour
 from ..geometry.part import Dropped, Part
+from ..geometry.shape import Shape
 from ..geometry.shells import label_shells, split_by_label
 from ..settings import Decoding
+from ..threads import each
 from .cubes import Surface, march
 from .lattice import Field, FieldEvaluator
 from .search import Crossings, coarse_ticks, find_crossings
@@ -20,6 +23,31 @@ SEARCH_RESOLUTION = {"exact": 96, "fast": 64}
 CHUNK = 32768  # enough points to fill a GPU
 GLTF_AXES = [1, 2, 0]  # glTF's x, y, z are the model's y, z, x
 PROGRESS_STEPS = 100
+SEARCHERS = 2  # the device answers one volume's search while the host works out the other's next questions
+
+Meshing = Callable[[], tuple[tuple[Part, ...], tuple[Dropped, ...]]]
+
+
+def search_fields(
+    fields: Sequence[Field],
+    resolution: int,
+    settings: Decoding,
+    chunk: int,
+    progress: Callable[[int, int], None] | None,
+) -> Meshing:
+    """Asks the fields all that it needs, on this thread. What it returns needs no device, and may run on any.
+
+    That gives the fields' solids, largest first, and those that were too small to keep.
+    """
+    search_resolution = SEARCH_RESOLUTION[settings.preset]
+    meter = _Meter(len(fields), len(coarse_ticks(resolution, search_resolution)) ** 3, progress)
+    meter.report()
+    with Crew(SEARCHERS, fail_together=True) as crew:
+        evaluators = (FieldEvaluator(field, resolution, chunk, partial(meter.add, n)) for n, field in enumerate(fields))
+        searches = [crew.submit(partial(find_crossings, evaluator, search_resolution)) for evaluator in evaluators]
+        found = {volume: crossings for volume, search in enumerate(searches) if (crossings := crew.result(search))}
+    meter.finish()
+    return partial(_meshed, found, settings)
 
 
 def extract_parts(
@@ -29,18 +57,11 @@ def extract_parts(
     chunk: int,
     progress: Callable[[int, int], None] | None,
 ) -> tuple[tuple[Part, ...], tuple[Dropped, ...]]:
-    """The fields' solids, largest first, and those that were too small to keep."""
-    search_resolution = SEARCH_RESOLUTION[settings.preset]
-    meter = _Meter(len(fields), len(coarse_ticks(resolution, search_resolution)) ** 3, progress)
-    meshing = []
-    with ThreadPoolExecutor(max_workers=1) as mesher:  # one volume is meshed while the next is queried
-        for volume, field in enumerate(fields):
-            meter.start(volume)
-            crossings = find_crossings(FieldEvaluator(field, resolution, chunk, meter.add), search_resolution)
-            if crossings is not None:
-                meshing.append(mesher.submit(_parts, crossings, volume, settings))
-    meter.start(len(fields))
-    results = [job.result() for job in meshing]
+    return search_fields(fields, resolution, settings, chunk, progress)()
+
+
+def _meshed(found: Mapping[int, Crossings], settings: Decoding) -> tuple[tuple[Part, ...], tuple[Dropped, ...]]:
+    results = each(lambda volume: _parts(found[volume], volume, settings), found)
     parts = [part for kept, _ in results for part in kept]
     dropped = tuple(entry for _, entries in results for entry in entries)
     if not parts:
@@ -59,17 +80,20 @@ def _named(parts: Iterable[Part]) -> tuple[Part, ...]:
 
 def _parts(crossings: Crossings, volume: int, settings: Decoding) -> tuple[list[Part], list[Dropped]]:
     surface = march(crossings)
-    vertices = surface.vertices.take(GLTF_AXES, axis=1) * (2 / crossings.resolution) - 1
+    vertices = np.stack([surface.vertices[:, axis] * (2 / crossings.resolution) - 1 for axis in GLTF_AXES], axis=1)
     labels = _label_solids(surface)
+    meshes = [mesh for mesh in split_by_label(vertices, surface.faces, labels, labels.max() + 1) if len(mesh[1])]
+
+    def measured(mesh: tuple[Floats, Ints]) -> tuple[Part, float]:
+        shape = Shape.closed(*mesh)
+        return Part.of("part", shape, source_volume=volume), shape.volume
+
     parts, dropped = [], []
-    for points, faces in split_by_label(vertices, surface.faces, labels, labels.max() + 1):
-        if not len(faces):
-            continue
-        part = Part("part", points, faces, source_volume=volume)
-        if part.shape.volume > 0 and part.size.max() >= settings.min_size:
+    for part, signed_volume in each(measured, meshes, lambda mesh: len(mesh[1])):
+        if signed_volume > 0 and part.size.max() >= settings.min_size:
             parts.append(part)
         else:
-            reason = "smaller than min_size" if part.shape.volume > 0 else "a cavity whose wall is thinner than a cell"
+            reason = "smaller than min_size" if signed_volume > 0 else "a cavity whose wall is thinner than a cell"
             dropped.append(replace(Dropped.of(part, reason), name=None))
     if parts and not settings.split:
         parts = [Part.joined(parts)]
@@ -106,15 +130,18 @@ class _Meter:
     """How many points a surface needs is not known beforehand, so a volume's share is approached, never passed."""
 
     def __init__(self, volumes: int, coarse_points: int, progress: Callable[[int, int], None] | None) -> None:
-        self.volumes, self.coarse_points, self.progress = volumes, coarse_points, progress
-        self.volume = self.points = 0
+        self.shares, self.points = np.zeros(volumes), np.zeros(volumes)
+        self.coarse_points, self.progress = coarse_points, progress
 
-    def start(self, volume: int) -> None:
-        self.volume, self.points = volume, 0
-        self.add(0)
+    def add(self, volume: int, points: int) -> None:
+        self.points[volume] += points
+        self.shares = np.tanh(0.8 * self.points / self.coarse_points)
+        self.report()
 
-    def add(self, points: int) -> None:
-        self.points += points
+    def finish(self) -> None:
+        self.shares[:] = 1
+        self.report()
+
+    def report(self) -> None:
         if self.progress is not None:
-            share = np.tanh(0.8 * self.points / self.coarse_points)
-            self.progress(int(PROGRESS_STEPS * (self.volume + share)), PROGRESS_STEPS * self.volumes)
+            self.progress(int(PROGRESS_STEPS * self.shares.sum()), PROGRESS_STEPS * len(self.shares))

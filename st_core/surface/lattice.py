@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..crew import errand
 from ..errors import SceneError, is_out_of_memory
-from ..geometry.arrays import Flags, Floats, Ints
+from ..geometry.arrays import Floats, Ints
 from ..limits import MAX_SURFACE_CELLS
 
 # points [P, 3] in [-1, 1] -> values [P], positive inside
@@ -15,6 +16,7 @@ Field = Callable[[Tensor], Tensor]
 
 BRICK = 8
 BRICK_POINTS = BRICK**3
+_WITHIN_BRICK = np.indices((BRICK,) * 3, np.int32).reshape(3, -1)
 SMALLEST_CHUNK = 256
 # What a solid's value becomes on the box's own faces, which closes it there.
 JUST_OUTSIDE = -1e-6
@@ -35,10 +37,21 @@ class FieldEvaluator:
     def __init__(self, field: Field, resolution: int, chunk: int, after_chunk: Callable[[int], None]) -> None:
         self.field, self.resolution, self.chunk, self.after_chunk = field, resolution, chunk, after_chunk
 
-    @torch.no_grad()
     def __call__(self, indices: Ints) -> Floats:
         """Lattice indices [3, P] -> values [P]."""
-        points = torch.from_numpy(np.ascontiguousarray((indices * (2 / self.resolution) - 1).T, np.float32))
+        ticks = (np.arange(self.resolution + 1) * (2 / self.resolution) - 1).astype(np.float32)
+        values = self._query(np.stack([ticks.take(axis) for axis in indices], axis=1))
+        if not np.isfinite(values).all():
+            raise SceneError(
+                "The decoder gave NaN or infinite values. Run it in bfloat16 or float32, and check the VAE file."
+            )
+        on_box = (indices.min(axis=0) == 0) | (indices.max(axis=0) == self.resolution)
+        return np.minimum(values, JUST_OUTSIDE, out=values, where=on_box)
+
+    @errand
+    @torch.no_grad()
+    def _query(self, coordinates: Floats) -> Floats:
+        points = torch.from_numpy(coordinates)
         chunks, done = [], 0
         while done < len(points):
             try:
@@ -50,13 +63,7 @@ class FieldEvaluator:
                 continue
             done += len(chunks[-1])
             self.after_chunk(len(chunks[-1]))
-        values = torch.cat(chunks).float().cpu().numpy()
-        if not np.isfinite(values).all():
-            raise SceneError(
-                "The decoder gave NaN or infinite values. Run it in bfloat16 or float32, and check the VAE file."
-            )
-        on_box = (indices.min(axis=0) == 0) | (indices.max(axis=0) == self.resolution)
-        return np.minimum(values, JUST_OUTSIDE, out=values, where=on_box)
+        return torch.cat(chunks).float().cpu().numpy()
 
 
 class SparseLattice:
@@ -84,45 +91,51 @@ class SparseLattice:
 
     def cell_corners(self, cells: Ints) -> tuple[Floats, Ints]:
         """The values and the slots [8, C] of cells [3, C]. Corner (x, y, z) is number 4x + 2y + z."""
-        x, y, z = (terms[np.stack([low, low + 1])] for terms, low in zip(self._address_terms, cells, strict=True))
+        x, y, z = (terms.take([low, low + 1]) for terms, low in zip(self._address_terms, cells, strict=True))
         values, slots = self._look_up((x[:, None, None] + y[None, :, None] + z[None, None, :]).ravel())
         return values.reshape(8, -1), slots.reshape(8, -1)
 
     def unvisited(self, cells: Ints) -> Ints:
         """Those of cells [3, C] that were not passed in before, once each."""
-        slots = self._slots(self._addresses(cells))
-        fresh = np.flatnonzero(~self._visited[slots])
-        fresh = fresh[self._once_each(slots[fresh])]
-        self._visited[slots[fresh]] = True
+        slots = self._slots(self._addresses(cells)).astype(np.intp)
+        fresh = np.flatnonzero(~self._visited.take(slots))
+        fresh = fresh.take(self._once_each(slots.take(fresh)))
+        self._visited[slots.take(fresh)] = True
         return cells.take(fresh, axis=1)
 
     def _addresses(self, points: Ints) -> Ints:
-        x, y, z = (terms[index] for terms, index in zip(self._address_terms, points, strict=True))
+        x, y, z = (terms.take(index) for terms, index in zip(self._address_terms, points, strict=True))
         return x + y + z
 
     def _points(self, addresses: Ints) -> Ints:
-        bricks = np.unravel_index(addresses // BRICK_POINTS, (self._side,) * 3)
-        return BRICK * np.array(bricks) + np.unravel_index(addresses % BRICK_POINTS, (BRICK,) * 3)
+        bricks, within = addresses // BRICK_POINTS, addresses & (BRICK_POINTS - 1)
+        rows = bricks // self._side
+        layers = rows // self._side
+        corners = np.stack([layers, rows - layers * self._side, bricks - rows * self._side])
+        return BRICK * corners + _WITHIN_BRICK.take(within, axis=1)
 
     def _look_up(self, addresses: Ints) -> tuple[Floats, Ints]:
         slots = self._slots(addresses)
-        unknown = np.flatnonzero(np.isnan(self._values.take(slots)))
+        places = slots.astype(np.intp)
+        unknown = np.flatnonzero(np.isnan(self._values.take(places)))
         if len(unknown):
-            unknown = unknown[self._once_each(slots[unknown])]
-            self._values[slots[unknown]] = self.evaluator(self._points(addresses[unknown]))
-        return self._values.take(slots), slots
+            unknown = unknown.take(self._once_each(places.take(unknown)))
+            self._values[places.take(unknown)] = self.evaluator(self._points(addresses.take(unknown)))
+        return self._values.take(places), slots
 
-    def _once_each(self, slots: Ints) -> Flags:
-        """Picks one occurrence of each slot without sorting: whichever wrote last."""
+    def _once_each(self, slots: Ints) -> Ints:
+        """The place of one occurrence of each slot, without sorting: whichever wrote last."""
         order = np.arange(len(slots), dtype=np.int32)
         self._scratch[slots] = order
-        return np.equal(self._scratch.take(slots), order)
+        return np.flatnonzero(self._scratch.take(slots) == order)
 
     def _slots(self, addresses: Ints) -> Ints:
-        bricks = addresses // BRICK_POINTS
+        bricks = (addresses // BRICK_POINTS).astype(np.intp)
         starts = self._brick_starts.take(bricks)
-        if (missing := starts < 0).any():
-            self._allocate(np.unique(bricks[missing]))
+        if starts.min(initial=0) < 0:
+            is_used = np.zeros(len(self._brick_starts), bool)
+            is_used[bricks] = True
+            self._allocate(np.flatnonzero(is_used & (self._brick_starts < 0)))
             starts = self._brick_starts.take(bricks)
         return starts + (addresses & (BRICK_POINTS - 1))
 

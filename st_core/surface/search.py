@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..geometry.arrays import Floats, Ints
+from ..geometry.arrays import Floats, Ints, where_true
 from ..limits import MAX_SURFACE_CELLS
 from .lattice import FieldEvaluator, SparseLattice, too_much_surface
 
@@ -52,7 +52,7 @@ def find_crossings(evaluator: FieldEvaluator, search_resolution: int) -> Crossin
 def _sign_changes(coarse: Floats, ticks: Ints) -> tuple[Ints, Ints]:
     """The inner and the outer ends [3, E] of the coarse edges that the surface crosses."""
     solid = coarse > 0
-    lows = [np.array(np.nonzero(np.diff(solid, axis=axis))) for axis in range(3)]
+    lows = [np.array(where_true(np.diff(solid, axis=axis))) for axis in range(3)]
     low = np.concatenate(lows, axis=1)
     high = np.concatenate([points + _STEPS[:, 3 + axis, None] for axis, points in enumerate(lows)], axis=1)
     low_is_inside = solid[tuple(low)]
@@ -62,7 +62,7 @@ def _sign_changes(coarse: Floats, ticks: Ints) -> tuple[Ints, Ints]:
 def _dips(coarse: Floats) -> Ints:
     """Coarse indices [3, D] where the field nears zero and turns back: a small or thin thing may lie between."""
     padded = np.pad(coarse, 1, constant_values=-1)
-    points = np.array(np.nonzero(np.abs(coarse) < SATURATED))
+    points = np.array(where_true(np.abs(coarse) < SATURATED))
     value = coarse[tuple(points)]
     neighbours = padded[tuple(points[:, None] + 1 + _STEPS[:, :, None])]  # [6, D]
     rise = ((neighbours - value) * np.where(value > 0, 1, -1)).reshape(2, 3, -1)
@@ -113,7 +113,7 @@ def _follow(lattice: SparseLattice, seeds: Ints) -> Crossings:
         if (count := count + len(cases)) > MAX_SURFACE_CELLS:
             raise too_much_surface()
         on_face = cases & _FACES[:, None]
-        step, cell = np.nonzero((on_face != 0) & (on_face != _FACES[:, None]))
+        step, cell = where_true((on_face != 0) & (on_face != _FACES[:, None]))
         beyond = cells.take(cell, axis=1) + _STEPS.take(step, axis=1)
         waiting = np.concatenate([waiting, lattice.unvisited(beyond)], axis=1)
     return Crossings(lattice.resolution, *(np.concatenate(column, axis=-1) for column in zip(*found, strict=True)))
