@@ -45,12 +45,12 @@ def solid_arrays(solid: Manifold) -> tuple[Floats, Ints]:
 
 
 def solid_faces(solid: Manifold) -> tuple[Floats, Ints, Ints]:
-    """The vertices, the faces and the faces' ids."""
+    """The vertices, the faces and the faces' ids, which are 0 if none were given."""
     mesh = solid.to_mesh()
     return (
         np.array(mesh.vert_properties[:, :3], np.float64),
         np.array(mesh.tri_verts, np.int32),
-        np.array(mesh.face_id, int),
+        np.array(mesh.face_id, int) if len(mesh.face_id) else np.zeros(len(mesh.tri_verts), int),
     )
 
 
