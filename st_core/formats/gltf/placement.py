@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from ...geometry.arrays import Floats, bottom_centre
-from ...geometry.part import Part, affine, translation
+from ...geometry.part import Part, affine, face_count, translation
 from ...geometry.shape import Shape
 from ...geometry.turns import rotation_in
 from ...physics.supports import find_supports
+from ...threads import each
 from ..contents import Contents
 from .nodes import as_node
 
@@ -25,20 +25,21 @@ def placements(parts: Sequence[Part]) -> list[Placed]:
     """A shape that several parts share stays one, and their nodes turn and scale it."""
     users, firsts = Counter(part.shape for part in parts), {part.shape: part for part in reversed(parts)}
 
-    @cache
-    def shared(shape: Shape) -> Placed:
+    def square(shape: Shape) -> Placed:
         """Square to its first user's axes; and the way back to the shape's own coordinates."""
         turn = rotation_in(rotation_in(firsts[shape].pose[:3, :3]).T @ firsts[shape].axes)
         squared = shape.transformed(affine(turn.T))
         pivot = bottom_centre(squared.bounds)
         return Placed(squared.transformed(translation(-pivot)), affine(turn, turn @ pivot))
 
+    shared = {shape: square(shape) for shape, count in users.items() if count > 1}
+
     def placed(part: Part) -> Placed:
-        if users[part.shape] > 1 and as_node(matrix := part.pose @ shared(part.shape).matrix):
-            return Placed(shared(part.shape).shape, matrix)
+        if part.shape in shared and as_node(matrix := part.pose @ shared[part.shape].matrix):
+            return Placed(shared[part.shape].shape, matrix)
         return Placed(part.own, part.transform)
 
-    return list(map(placed, parts))
+    return each(placed, parts, face_count)
 
 
 def parents_by_support(scene: Contents, placed: Sequence[Placed]) -> dict[int, int]:

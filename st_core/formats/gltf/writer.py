@@ -1,14 +1,16 @@
 """Binary glTF: a named node for each part, with the scene's record in the extras."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ...geometry.arrays import Ints, at_corners, split_at_seams, unit
+from ...geometry.arrays import Floats, Ints, at_corners, compacted, split_at_seams, unit
 from ...geometry.materials import Material
 from ...geometry.part import Part
 from ...geometry.shape import Shape
+from ...threads import each
 from ..contents import Contents
 from ..manifest import EXTRAS, GENERATOR, scene_record
 from .cameras import add_camera
@@ -21,7 +23,8 @@ from .placement import parents_by_support, placements
 def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting: bool = False) -> bytes:
     """With `parenting`, a part's node is a child of the one that it rests on."""
     builder = Builder({"generator": GENERATOR, **({"extras": dict(metadata)} if metadata else {})})
-    meshes, placed = _Meshes(builder), placements(scene.parts)
+    placed = placements(scene.parts)
+    meshes = _Meshes(builder, (shape for shape, _ in placed))
     parents = parents_by_support(scene, placed) if parenting else {}
     for index, (part, (shape, matrix)) in enumerate(zip(scene.parts, placed, strict=True)):
         local = np.linalg.solve(placed[parents[index]].matrix, matrix) if index in parents else matrix
@@ -39,8 +42,10 @@ def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting
 
 
 class _Meshes:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, shapes: Iterable[Shape]) -> None:
         self.builder, self.materials = builder, MaterialWriter(builder)
+        distinct = list(dict.fromkeys(shapes))
+        self._unwritten = dict(zip(distinct, each(_primitives_of, distinct, lambda s: len(s.faces)), strict=True))
         self._primitives = cache(self._write_primitives)
         self._written: dict[object, int] = {}
         self._material_indices: dict[Material, int] = {}
@@ -64,27 +69,45 @@ class _Meshes:
         return self._material_indices[material]
 
     def _write_primitives(self, shape: Shape) -> list[tuple[Material | None, Json]]:
-        if shape.paint is None or not shape.paint.materials:
-            return [(None, self._primitive(shape, slice(None)))]
-        return [(material, self._primitive(shape, faces)) for material, faces in shape.paint.by_material()]
+        return [(primitive.material, self._write(primitive)) for primitive in self._unwritten.pop(shape)]
 
-    def _primitive(self, shape: Shape, chosen: Ints | slice) -> Json:
-        shading = None if shape.faceted or shape.has_authored_normals else shape.shading
-        faces, channels = (shading or shape).faces[chosen], {}
-        if (paint := shape.paint) is not None:
-            channels = {f"TEXCOORD_{number}": uv[chosen] for number, uv in enumerate(paint.uvs)}
-            if paint.colours is not None:
-                channels["COLOR_0"] = paint.colours[chosen].clip(0, 1)
-            if paint.normals is not None:
-                channels["NORMAL"] = paint.normals[chosen]
-            if paint.tangents is not None and (tangents := paint.tangents[chosen])[..., 3].all():
-                channels["TANGENT"] = np.concatenate([unit(tangents[..., :3]), np.sign(tangents[..., 3:])], axis=-1)
+    def _write(self, primitive: "_Primitive") -> Json:
+        attributes = {
+            name: self.builder.accessor(values, bounded=name == "POSITION")
+            for name, values in primitive.attributes.items()
+        }
+        return {"attributes": attributes, "indices": self.builder.accessor(primitive.faces.ravel())}
+
+
+class _Primitive(NamedTuple):
+    material: Material | None
+    attributes: dict[str, Floats]  # [N, width]
+    faces: Ints
+
+
+def _primitives_of(shape: Shape) -> list[_Primitive]:
+    if shape.paint is None or not shape.paint.materials:
+        return [_primitive(shape, None, slice(None))]
+    return [_primitive(shape, material, faces) for material, faces in shape.paint.by_material()]
+
+
+def _primitive(shape: Shape, material: Material | None, chosen: Ints | slice) -> _Primitive:
+    shading = None if shape.faceted or shape.has_authored_normals else shape.shading
+    faces, channels = (shading or shape).faces[chosen], {}
+    if (paint := shape.paint) is not None:
+        channels = {f"TEXCOORD_{number}": uv[chosen] for number, uv in enumerate(paint.uvs)}
+        if paint.colours is not None:
+            channels["COLOR_0"] = paint.colours[chosen].clip(0, 1)
+        if paint.normals is not None:
+            channels["NORMAL"] = paint.normals[chosen]
+        if paint.tangents is not None and (tangents := paint.tangents[chosen])[..., 3].all():
+            channels["TANGENT"] = np.concatenate([unit(tangents[..., :3]), np.sign(tangents[..., 3:])], axis=-1)
+    if channels:
         corners, split_faces = split_at_seams(faces, *channels.values())
         vertices = faces.ravel().take(corners)
         values = {name: at_corners(channel, corners) for name, channel in channels.items()}
-        if shading:
-            values["NORMAL"], vertices = shading.normals.take(vertices, axis=0), shading.vertices.take(vertices)
-        positions = shape.vertices.take(vertices, axis=0)
-        attributes = {"POSITION": self.builder.accessor(positions, bounded=True)}
-        attributes |= {name: self.builder.accessor(each) for name, each in values.items()}
-        return {"attributes": attributes, "indices": self.builder.accessor(split_faces.ravel())}
+    else:
+        (vertices, split_faces), values = compacted(faces, len((shading or shape).vertices)), {}
+    if shading:
+        values["NORMAL"], vertices = shading.normals.take(vertices, axis=0), shading.vertices.take(vertices)
+    return _Primitive(material, {"POSITION": shape.vertices.take(vertices, axis=0), **values}, split_faces)
