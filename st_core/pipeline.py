@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .choosing import Choice, candidate_recipes, pick_best
 from .decoding import decode_scene
-from .devices import pick_device, pick_dtype, streamed_encoder
+from .devices import fitted, pick_device, pick_dtype
 from .digests import weights_record
 from .dressing import Extras
 from .errors import SceneError
@@ -22,6 +22,7 @@ from .matcher import Matcher, coloured
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
 from .partpacker.dinov2 import Encoder
 from .partpacker.dit import DiT
+from .partpacker.precision import arithmetic
 from .partpacker.vae import Decoder
 from .recipe import Recipe
 from .record import Gated, Record, Sampled, picture_digest
@@ -77,8 +78,8 @@ class Pipeline:
         flow, vae = read_dit(flow_file), read_vae(vae_file)
         encoder = read_encoder(encoder_file(model, flow.config.context_width), for_dit=flow)
         paths = {"flow": flow.path, "vae": vae.path, "encoder": encoder.path}
-        networks = streamed_encoder(encoder, dtype, device), flow.build(dtype, device), vae.build(dtype, device)
-        return cls(*networks, weights_record(**paths), paths)
+        dit, decoder = fitted(flow, dtype, device), fitted(vae, dtype, device)  # these have first call on the card
+        return cls(fitted(encoder, dtype, device), dit, decoder, weights_record(**paths), paths)
 
     def generate(
         self,
@@ -187,7 +188,7 @@ class Pipeline:
     def record(self, conditioning: Conditioning, recipe: Recipe) -> Record:
         """How `sample` makes its latent from these."""
         config, sampling = self.dit.config, self.filled_in(recipe).sampling
-        schedule = sigmas(sampling, config)
+        schedule, context = sigmas(sampling, config), conditioning.context.to(*placement(self.dit))
         return Record(
             self.weights,
             conditioning.framing,
@@ -197,6 +198,7 @@ class Pipeline:
             Sampled(sampling.seed, len(schedule) - 1, sampling.cfg, sampling.preset),
             batch_index=0,
             picture_digest=picture_digest(conditioning.picture.pixels),
+            arithmetic=arithmetic(self.dit, context, self._tokens(recipe), sampling.bits).record,
         )
 
     def filled_in(self, recipe: Recipe) -> Recipe:
