@@ -29,6 +29,7 @@ from .record import Gated, Record, Sampled, picture_digest
 from .sampling import draw_noise, filled_in, sample, sigmas
 from .scene import Scene
 from .settings import Choosing, Colouring, Framing, Tidying, TidyingStage
+from .settings.redoing import Denoising
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
@@ -157,11 +158,19 @@ class Pipeline:
         recipe: Recipe = Recipe(),
         progress: StageProgress | None = None,
         observer: Observer | None = None,
+        *,
+        start: Tensor | None = None,
+        denoise: float = Denoising.denoise,
+        mask: Tensor | None = None,
     ) -> Tensor:
-        """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work."""
+        """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work.
+
+        `start` [2K, 64], `denoise` and `mask` [2K] are as in `st.sample`.
+        """
         noise = draw_noise(recipe.sampling.seed, 1, self._tokens(recipe))
         gate = self._gate(conditioning, recipe, observer)
         options = {name: value for name, value in recipe.sampling.values().items() if name != "seed"}
+        options |= {"start": None if start is None else start[None], "denoise": denoise, "mask": mask}
         report = progress and partial(progress, "sampling")
         return sample(self.dit, conditioning.context, noise, gate=gate, progress=report, **options)[0]
 
