@@ -59,7 +59,7 @@ def creased(vertices: Floats, faces: Ints) -> Shading:
     groups, added = _groups(vertex, directions.take(face, axis=1), areas.take(face), count)
 
     sums = np.array([np.bincount(groups, axis.take(face), count + len(added)) for axis in weighted], float)
-    normals, split = np.vstack([normals, np.empty((len(added), 3))], dtype=np.float32), faces.copy()
+    normals, split = np.vstack([normals, np.zeros((len(added), 3))], dtype=np.float32), faces.copy()
     changed = np.append(np.flatnonzero(is_rough), count + np.arange(len(added)))
     normals[changed] = unit(sums.take(changed, axis=1).T)
     split.ravel()[corners] = groups

@@ -87,7 +87,17 @@ class Shape:
     @cached
     def shading(self) -> Shading:
         """The normals that it has unless they are authored, or it is faceted."""
-        return creased(self.vertices, self.faces)
+        if self._likeness is None:
+            return creased(self.vertices, self.faces)
+        original, turn = self._likeness
+        if np.array_equal(turn, np.eye(3)):
+            return original.shading
+        return original.shading._replace(normals=frozen(original.shading.normals @ turn.T, np.float32))
+
+    @cached
+    def _likeness(self) -> "tuple[Shape, Floats] | None":
+        """The shape that it is only a moved, turned and evenly scaled copy of, and the turn [3, 3]."""
+        return None
 
     @property
     def has_authored_normals(self) -> bool:
@@ -126,8 +136,12 @@ class Shape:
             paint = paint.transformed(linear)
         vertices = self.vertices * linear[0, 0] if keeps_directions else self.vertices @ linear.T
         shape = replace(self, vertices=vertices + matrix[:3, 3], paint=paint)
-        kept = ("is_closed", "shading") if keeps_directions else ("is_closed",)
-        vars(shape).update({key: vars(self)[key] for key in kept if key in vars(self)})
+        if "is_closed" in vars(self):
+            vars(shape)["is_closed"] = self.is_closed
+        turn = np.eye(3) if keeps_directions else linear / max(np.cbrt(np.linalg.det(linear)), 1e-100)
+        if keeps_directions or np.abs(turn.T @ turn - np.eye(3)).max() < 1e-9:
+            original, earlier = self._likeness or (self, np.eye(3))
+            vars(shape)["_likeness"] = original, turn @ earlier
         return shape.rewound(np.ones(len(self.faces), bool)) if np.linalg.det(linear) < 0 else shape
 
     def rewound(self, chosen: Flags) -> "Shape":
