@@ -11,7 +11,9 @@ from .spec import Settings, choice, number, switch
 class Transport(Settings):
     """How one layer's similarities become gates."""
 
-    strength: float = number(2.5, 0.0, 20.0, "How sharply a volume is shut off from patches it lost. 0 is no gate.")
+    strength: float = number(
+        2.5, 0.0, 20.0, "How sharply a volume is shut off from patches it lost. At 0 only paint acts."
+    )
     floor: float = number(0.02, 0.0, 0.99, "How much of a lost patch a volume still sees.")
     epsilon: float = number(0.1, 0.001, 10.0, "Entropy of the plan. Lower gives each patch more wholly to one volume.")
     iterations: int = number(40, 1, 10000, "Sinkhorn iterations.")
@@ -36,7 +38,9 @@ class Gating(Transport):
     sigma_min: float = number(0.0, 0.0, 1.0, "The gate stops under this noise level.")
     anneal: float = number(0.0, 0.0, 1.0, "The share by which both edge settings have faded when the noise is gone.")
     budget_a: float = number(0.5, 0.01, 0.99, "Volume A's share of the unpainted patches; B has the rest.")
-    paint_strength: float = number(2.0, 0.0, 10.0, "The cost of going against paint. The picture's own is at most 1.")
+    paint_strength: float = number(
+        2.0, 0.0, 10.0, "How firmly paint holds. From 1, it is hidden from the other volume; 0 ignores paint."
+    )
     residual: float = number(0.0, 0.0, 1.0, "The share of ungated attention that is mixed back in, for tiny objects.")
 
     def __post_init__(self) -> None:
@@ -47,7 +51,7 @@ class Gating(Transport):
 
     @property
     def is_plain(self) -> bool:
-        """Whether gated attention comes to the same as none."""
+        """Whether the plan changes nothing."""
         return self.strength == 0 or self.residual == 1
 
     def annealed(self, sigma: float) -> "Gating":
@@ -56,10 +60,13 @@ class Gating(Transport):
         fade = 1 - self.anneal * (1 - min(sigma, 1))
         return replace(self, edge_weight=fade * self.edge_weight, edge_sensitivity=fade * self.edge_sensitivity)
 
-    def covers(self, layer: int, depth: int, sigma: float) -> bool:
+    def acts_at(self, sigma: float) -> bool:
         # Rounded, so that a sigma that went through float32 falls on the same side of a bound.
-        in_time = self.sigma_min <= round(min(sigma, 1), 5) <= self.sigma_max
-        return in_time and round(self.layers_from * depth) <= layer < round(self.layers_to * depth)
+        return self.sigma_min <= round(min(sigma, 1), 5) <= self.sigma_max
+
+    def covers(self, layer: int, depth: int, sigma: float) -> bool:
+        """Whether a plan is made there. Paint acts in every layer."""
+        return self.acts_at(sigma) and round(self.layers_from * depth) <= layer < round(self.layers_to * depth)
 
 
 # The residual branch's share once it is added.
