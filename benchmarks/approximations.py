@@ -5,6 +5,7 @@ python -m benchmarks.approximations PICTURE... [--model partpacker] [--cfg N]
 
 import argparse
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from math import log
@@ -23,9 +24,13 @@ from st_core.ablation import interval
 from st_core.analysis.metrics import surface_points
 from st_core.batch import find_pictures
 from st_core.decoding import FAST_RESOLUTION
+from st_core.kernels.formats import FP8_BY_ROW, INT8, Format
+from st_core.kernels.products import Reduced
 from st_core.partpacker.checkpoint import placement
 from st_core.partpacker.dit import AttentionGate, DiT
 from st_core.partpacker.guidance import Guidance
+from st_core.partpacker.precision import Arithmetic, trial
+from st_core.pipeline import Conditioning
 from st_core.sampling import STEPS, sigmas
 from st_core.settings import Sampling
 
@@ -35,6 +40,7 @@ FAST = STEPS["fast"]
 # Each takes as many forwards as the fast preset: (steps, how many of them are guided, whether it is DPM-Solver++ 2M).
 RIVALS = {"multistep solver": (FAST, FAST, True), "guidance in part": (FAST + 2, FAST - 2, False)}
 PLAIN = "fast sampling"
+FORMATS = [FP8_BY_ROW, INT8]
 
 
 @torch.no_grad()
@@ -51,6 +57,19 @@ def rival_sample(
             target = clean + (clean - last_clean) * (after - here) / (2 * (here - before))
         x, last_sigma, last_clean = target.lerp(x, next_sigma / sigma), sigma, clean
     return x
+
+
+def in_fewer_bits(pipeline: st.Pipeline, conditioning: Conditioning, recipe: st.Recipe, format: Format) -> Tensor:
+    """With every layer in the format, unguarded, so that the guard's limits can be held against the outcome."""
+    products = Reduced(format, set(pipeline.dit.reducible_layers().values()), placement(pipeline.dit)[1])
+    with patch("st_core.sampling.arithmetic", lambda *_: Arithmetic(products, {})):
+        return pipeline.sample(conditioning, recipe)
+
+
+def print_findings(pipeline: st.Pipeline, conditioning: Conditioning, cfg: float | None) -> None:
+    dit, context = pipeline.dit, conditioning.context.to(*placement(pipeline.dit))
+    with patch.object(dit, "config", replace(dit.config, cfg=cfg or dit.config.cfg)):
+        print("The guard:", *trial(dit, context, dit.config.tokens, FORMATS).findings, sep="\n  ")
 
 
 def surface_distance(scene: st.Scene, exact: st.Scene) -> float:
@@ -72,13 +91,14 @@ def main() -> None:
     resolution = args.resolution or pipeline.decoder.config.resolution
 
     for seed, path in enumerate(tqdm(find_pictures(args.pictures), disable=None)):
-        recipe = st.Recipe.of(seed=seed, cfg=args.cfg, resolution=resolution, separate=False)
+        recipe = st.Recipe.of(seed=seed, cfg=args.cfg, resolution=resolution, separate=False, precision="full")
         fast = recipe.changed(preset="fast", resolution=round(resolution * FAST_RESOLUTION))
         conditioning = pipeline.encode(st.prepare_image(path))
         exact_latent, latents = pipeline.sample(conditioning, recipe), {PLAIN: pipeline.sample(conditioning, fast)}
         for name, rival in RIVALS.items():
             with patch("st_core.pipeline.sample", partial(rival_sample, rival)):
                 latents[name] = pipeline.sample(conditioning, recipe)
+        latents |= {f"{PLAIN} in {f.name}": in_fewer_bits(pipeline, conditioning, fast, f) for f in FORMATS}
         exact = pipeline.scene_from_latent(exact_latent, recipe)
         results = {name: pipeline.scene_from_latent(latent, recipe) for name, latent in latents.items()}
         results["fast decoding"] = pipeline.scene_from_latent(exact_latent, fast)
@@ -90,10 +110,11 @@ def main() -> None:
     plain, rows = np.array(figures[PLAIN])[:, 0], []
     for name, values in figures.items():
         distances, same_count, overlaps = np.array(values).T
-        against_plain = interval((distances - plain).tolist(), 1) if name in RIVALS else ""
+        against_plain = interval((distances - plain).tolist(), 1) if name != PLAIN and name in latents else ""
         rows.append([name, interval(distances.tolist(), 1), against_plain, f"{same_count.mean():.0%}"])
         rows[-1].append(interval(overlaps.tolist(), 4))
     print_table(["", "Surface distance x 1000", f"Less that of {PLAIN}", "Same part count", "Change in IoU max"], rows)
+    print_findings(pipeline, conditioning, args.cfg)
 
 
 if __name__ == "__main__":
