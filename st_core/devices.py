@@ -1,8 +1,6 @@
 """Where the networks run outside ComfyUI, and where their weights rest."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -45,18 +43,18 @@ def fitted(checkpoint: Checkpoint[Network], dtype: torch.dtype, device: torch.de
     """
     if device.type != "cuda":
         return checkpoint.build(dtype, device)
-    movable = {
-        name: own for name, own in checkpoint.tensors.items() if own.ndim == 2 and own.numel() >= SMALLEST_MOVABLE
-    }
-    free, placed, on_host = _free_bytes(device), {}, {}
-    for name in sorted(movable, key=_is_busy, reverse=True):
+    free, placed, host = _free_bytes(device), {}, _Host()
+    for name, matrix in sorted(checkpoint.tensors.items(), key=lambda item: _is_busy(item[0]), reverse=True):
+        if matrix.ndim != 2 or matrix.numel() < SMALLEST_MOVABLE:
+            continue
         # A file's narrower type loses nothing, and is widened for each product.
-        matrix = movable[name] if movable[name].itemsize < dtype.itemsize else movable[name].to(dtype)
-        if free - matrix.nbytes >= (WORKING_VALUES * dtype.itemsize if _is_busy(name) else SPARE_BYTES):
-            placed[name], free = matrix.to(device), free - matrix.nbytes
+        stored = matrix.dtype if matrix.itemsize < dtype.itemsize else dtype
+        left = free - matrix.numel() * stored.itemsize
+        if left >= (WORKING_VALUES * dtype.itemsize if _is_busy(name) else SPARE_BYTES):
+            placed[name], free = matrix.to(device, stored), left
         else:
-            on_host[name] = matrix
-    return checkpoint.build(dtype, device, placed=placed | _pinned(on_host))
+            placed[name] = host.holding(matrix, stored)
+    return checkpoint.build(dtype, device, placed=placed)
 
 
 def _is_busy(name: str) -> bool:
@@ -70,20 +68,25 @@ def _free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
-def _pinned(matrices: Mapping[str, Tensor]) -> dict[str, Any]:
-    """Pinned memory is sent six times as quickly. Not for float32, whose cards are too slow for that to matter."""
-    pinned, room = dict(matrices), torch.empty(0, dtype=torch.uint8)
-    for name, matrix in matrices.items():
-        if matrix.itemsize > 2:
-            continue
-        if len(room) < matrix.nbytes:
+class _Host:
+    """Pins what the system lets it, since pinned memory is sent six times as quickly."""
+
+    def __init__(self) -> None:
+        self.room: Tensor | None = torch.empty(0, dtype=torch.uint8)  # none once the system has refused
+
+    def holding(self, matrix: Tensor, dtype: torch.dtype) -> Tensor:
+        if dtype.itemsize > 2:  # too much to pin, for a card too slow to gain by it
+            return matrix.to(dtype)
+        size = matrix.numel() * dtype.itemsize
+        if self.room is not None and len(self.room) < size:
             try:
-                room = torch.empty(max(SLAB_BYTES, matrix.nbytes), dtype=torch.uint8, pin_memory=True)
-            except RuntimeError:  # the system allows no more
-                break
-        pinned[name] = room[: matrix.nbytes].view(matrix.dtype).view(matrix.shape).copy_(matrix)
-        room = room[matrix.nbytes :]
-    return pinned
+                self.room = torch.empty(max(SLAB_BYTES, size), dtype=torch.uint8, pin_memory=True)
+            except RuntimeError:
+                self.room = None
+        if self.room is None:
+            return matrix.to(dtype)
+        taken, self.room = self.room[:size], self.room[size:]
+        return taken.view(dtype).view(matrix.shape).copy_(matrix)
 
 
 streamed_encoder = fitted

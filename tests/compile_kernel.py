@@ -29,5 +29,5 @@ for volumes, absent in ((2, {"prior": None}), (16, {})):
     build(route_kernel, ["*fp32"] * 7 + ["fp32"] * 6 + ["i32"], constants | absent | {"num_warps": warps})
 for absent in ((), ("update", "gain", "constant", "shift", "scale", "sum_out")):
     build(add_norm_kernel, ["*bf16"] * 8 + ["i32"], one_row_each(1536) | dict.fromkeys(absent))
-build(rms_norm_kernel, ["*bf16"] * 3 + ["i32"], one_row_each(1536))
+build(rms_norm_kernel, ["*bf16"] * 3, one_row_each(1536) | {"STRIDE": 3 * 1536})
 build(rows_to_fp8_kernel, ["*bf16", "*fp8e4nv", "*fp32"], one_row_each(6144) | {"GELU": True}, (89, 90))

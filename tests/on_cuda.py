@@ -1,12 +1,9 @@
 """Ways to take the paths meant for a card where there is none."""
 
-import sys
-
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from st_core.kernels import fusions
-from st_core.partpacker import precision  # noqa: F401
 from st_core.transport.routing import route
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -30,16 +27,3 @@ def launches(work):
     with Listing():
         work()
     return names
-
-
-def offer(monkeypatch, cache, formats=("INT8",), package="st_core"):
-    """Has the guard try these formats, on any device and however slow they are there."""
-    kernels = {name: sys.modules[f"{package}.kernels.{name}"] for name in ("formats", "guard", "measures")}
-    offered = [getattr(kernels["formats"], name) for name in formats]
-    monkeypatch.setattr(
-        sys.modules[f"{package}.partpacker.precision"],
-        "formats_to_try",
-        lambda _device, _dtype, eight_bits: [each for each in offered if eight_bits or each.name == "float16"],
-    )
-    monkeypatch.setattr(kernels["guard"], "LEAST_GAIN", 0)
-    monkeypatch.setattr(kernels["measures"], "cache_file", lambda name: cache / name)

@@ -48,7 +48,7 @@ CHANGES = {
     "preset": ("fast", {"steps": None, "resolution": None}),
     "steps": (3, {}),
     "cfg": (9.0, {}),
-    "precision": ("8-bit", {}),  # only on a card, or with on_cuda.offer
+    "precision": ("8-bit", {}),  # only on a card, or with offering.offer
     "resolution": (20, {}),
     "split": (False, {"resolution": 48}),
     "min_size": (0.5, {"resolution": 48}),

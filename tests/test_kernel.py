@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -95,8 +96,9 @@ def test_a_plan_with_no_preference_is_even_when_tabulated():
 def test_the_twin_takes_few_launches():
     """A card spends a few microseconds on each, however small. The loop takes about 250."""
     similarities, terms = problem(1, 2, 37)
-    route_in_torch(similarities, terms, Transport())
-    assert len(launches(lambda: route_in_torch(similarities.as_subclass(OnCuda), terms, Transport()))) <= 55
+    route = partial(route_in_torch, similarities.as_subclass(OnCuda), terms, Transport())
+    route()
+    assert len(launches(route)) <= 55
 
 
 def random(*shape, dtype=torch.float32):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from checks import BLOCKS, manifest
-from on_cuda import offer
+from offering import offer
 from setting_cases import CHANGES, PAINTS, VOLUMES, before_and_after, write_pictures
 from shapes import FIELDS
 

@@ -1,6 +1,5 @@
 """Tries fewer bits on the user's own weights and card, and allows only what stays close and is quicker."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .formats import Format
-from .measures import relative_error, seconds
+from .measures import relative_error, seconds, some_rows
 from .products import AS_LOADED, Products, Reduced, UnusableFormatError
 
 Forward = Callable[[Products], Tensor]
@@ -18,7 +17,6 @@ Forward = Callable[[Products], Tensor]
 # Of the layers that are close enough alone, these shares stay reduced in turn, until the whole is close enough.
 SHARES = (1.0, 0.75, 0.5)
 LEAST_GAIN = 1.05  # less may be the clock's noise, and is not worth any error
-COMPARED_TOKENS = 1024
 
 
 class Verdict(NamedTuple):
@@ -28,15 +26,12 @@ class Verdict(NamedTuple):
 
 
 def stray(given: Tensor, wanted: Tensor) -> Tensor:
-    """A typical token's or channel's relative error [], whichever is larger, for [..., C].
+    """A typical token's or channel's relative error [], whichever is larger, for [R, C].
 
     The plain relative error would not do: a few huge values can hide that all the others are ruined.
     """
-    every = max(1, math.prod(wanted.shape[:-1]) // COMPARED_TOKENS)
-    is_finite = given.isfinite().all()
-    given, wanted = (each.flatten(0, -2)[::every].float() for each in (given, wanted))
     errors = [((given - wanted).norm(dim=axis) / wanted.norm(dim=axis).clamp(min=1e-20)).mean() for axis in (0, 1)]
-    return torch.where(is_finite, torch.maximum(*errors), torch.inf)
+    return torch.maximum(*errors)
 
 
 @dataclass(frozen=True)
@@ -46,9 +41,13 @@ class _Comparing(Reduced):
     errors: dict[nn.Module, list[Tensor]] = field(default_factory=dict)
 
     def __call__(self, layer: Any, x: Tensor, gelu_first: bool = False) -> Tensor:
-        exact = Reduced(self.format, (), self.dtype)(layer, x, gelu_first)
-        if layer in self.layers:
-            self.errors.setdefault(layer, []).append(stray(super().__call__(layer, x, gelu_first), exact))
+        as_loaded = partial(Reduced(self.format, (), self.dtype), layer, x, gelu_first)
+        if layer not in self.layers:
+            return as_loaded()
+        reduced = super().__call__(layer, x, gelu_first)
+        is_finite, reduced = reduced.norm(torch.inf).isfinite(), some_rows(reduced)  # which frees the whole
+        exact = as_loaded()
+        self.errors.setdefault(layer, []).append(stray(reduced, some_rows(exact)).where(is_finite, torch.inf))
         return exact
 
 

@@ -17,6 +17,13 @@ from ..version import VERSION
 
 # Whatever changes which way is quickest, or right.
 LIBRARIES = ("triton", "triton-windows", "comfy-kitchen", "xformers")
+COMPARED_ROWS = 1024
+
+
+def some_rows(x: Tensor) -> Tensor:
+    """[..., C] -> a float32 copy of about a thousand rows, evenly spread. All of them might not fit on the card."""
+    rows = x.reshape(-1, x.shape[-1])
+    return rows[:: max(1, len(rows) // COMPARED_ROWS) | 1].to(torch.float32, copy=True)
 
 
 def relative_error(given: Tensor, wanted: Tensor) -> float:

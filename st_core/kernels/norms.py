@@ -52,15 +52,15 @@ def add_norm_kernel(
 
 @triton.jit
 def rms_norm_kernel(
-    rows: tl.tensor,  # [R, W], `stride` apart
+    rows: tl.tensor,  # [R, W], STRIDE apart
     weight: tl.tensor,  # [W]
     out: tl.tensor,  # [R, W]
-    stride: tl.int32,
+    STRIDE: tl.constexpr,
     W: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     row, column = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
-    x = _row(rows + row * stride, W, BLOCK)
+    x = _row(rows + row * STRIDE, W, BLOCK)
     x *= tl.rsqrt(tl.sum(x * x) / W + _EPSILON) * _row(weight, W, BLOCK)
     tl.store(out + row * W + column, x.to(out.dtype.element_ty), column < W)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..errors import is_out_of_memory, one_line
-from .measures import relative_error, rounding_limit
+from .measures import relative_error, rounding_limit, some_rows
 
 logger = logging.getLogger(__name__)
 
@@ -60,10 +60,10 @@ class Switch(Generic[Result]):
         kind = tuple(getattr(each, "dtype", each if isinstance(each, bool) else type(each)) for each in arguments)
         if kind in self._agreed:
             return result
-        pairs = list(zip(_tensors(result), _tensors(self.twin(*arguments)), strict=True))
-        if all(wanted.float().isfinite().all() for _, wanted in pairs):  # or these arguments tell nothing
-            for given, wanted in pairs:
-                if not (error := relative_error(given, wanted)) <= rounding_limit(wanted.dtype):
+        pairs = list(zip(_samples(result), _samples(self.twin(*arguments)), strict=True))
+        if all(wanted.isfinite().all() for _, (wanted, _) in pairs):  # or these arguments tell nothing
+            for (given, _), (wanted, dtype) in pairs:
+                if not (error := relative_error(given, wanted)) <= rounding_limit(dtype):
                     raise WrongResultError(f"it differs from its twin by {error:.1e}")
             self._agreed.add(kind)
         return result
@@ -73,5 +73,5 @@ def _needs_gradient(argument: Any) -> bool:
     return torch.is_grad_enabled() and getattr(argument, "requires_grad", False)
 
 
-def _tensors(result: Any) -> tuple[Tensor, ...]:
-    return result if isinstance(result, tuple) else (result,)
+def _samples(result: Any) -> list[tuple[Tensor, torch.dtype]]:
+    return [(some_rows(each), each.dtype) for each in (result if isinstance(result, tuple) else [result])]

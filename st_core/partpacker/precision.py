@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from ..errors import is_out_of_memory
 from ..kernels.attention import dependable_attention
 from ..kernels.formats import Format, formats_to_try
 from ..kernels.guard import Verdict, guard
@@ -52,8 +53,13 @@ def arithmetic(
     chosen, key = _CHOSEN.setdefault(dit, {}), (context.device, context.dtype, tokens, precision, patches)
     if key not in chosen:
         question = ["precision", _signature(dit, context), context.dtype, tokens, *(each.name for each in formats)]
-        trial = partial(_trial, dit, context[:1], tokens, formats, attention)
-        verdict = Verdict(*remembered(context.device, question, trial))
+        try:
+            answer = remembered(context.device, question, partial(trial, dit, context[:1], tokens, formats, attention))
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            answer = [None, [], ["There is too little memory free to try fewer bits"]]
+        verdict = Verdict(*answer)
         logger.info("SceneTransporter: %s. Using %s.", "; ".join(verdict.findings), verdict.format or record["dtype"])
         chosen[key] = Arithmetic(AS_LOADED, record)
         if format := next((each for each in formats if each.name == verdict.format), None):
@@ -76,9 +82,11 @@ def _signature(dit: DiT, like: Tensor) -> str:
 
 
 @torch.no_grad()
-def _trial(dit: DiT, context: Tensor, tokens: int, formats: list[Format], attention: Attention) -> Verdict:
+def trial(
+    dit: DiT, context: Tensor, tokens: int, formats: list[Format], attention: Attention = torch_attention
+) -> Verdict:
     """On a latent partway to the user's own picture, and with guidance, which multiplies every error."""
-    logger.warning("SceneTransporter: trying fewer bits on these weights, once. It takes as long as about 20 steps.")
+    logger.warning("SceneTransporter: trying fewer bits on these weights, once. It takes as long as 10 to 25 steps.")
     guidance = Guidance(dit, context, dit.config.cfg, attention=attention)
     noise = _noise(context, 1, 2 * tokens, CHANNELS)
     x = noise + (TRIAL_SIGMA - 1) * guidance(noise, 1.0)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from functools import cache
+from functools import cached_property
 from itertools import islice
 
 import torch
@@ -66,6 +66,11 @@ class TwoRows:
                 lean = lean + self._step(odds, lean)
         return ((odds + lean) * self.signs).sigmoid() * self.nu
 
+    @cached_property
+    def _ticks(self) -> Tensor:
+        """In float64, as float32 would lose a millionth of the range in each look-up."""
+        return torch.linspace(-1, 1, TABLE_SIZE, dtype=torch.float64, device=self.nu.device)[:, None]
+
     def _step(self, odds: Tensor, leans: Tensor) -> Tensor:
         """What one iteration adds to each of leans [..., G, 1]."""
         return self.target - ((odds + leans).sigmoid() @ self.shares).logit(eps=1e-7)
@@ -73,19 +78,13 @@ class TwoRows:
     def _looked_up(self, odds: Tensor, lean: Tensor, reach: Tensor, iterations: int) -> Tensor:
         """An iteration maps the leans within `reach` of 0 into themselves, so it can be a table. Looking a table up
         in itself gives that of twice the iterations."""
-        reach, ticks = reach + 1e-3, _ticks(odds.device)
+        reach, ticks = reach + 1e-3, self._ticks
         table = torch.addcdiv(ticks, self._step(odds, ticks.float() * reach), reach)
         position = (lean / reach).double()
         for power in range(iterations.bit_length()):
             table = _look_up(table, table) if power else table
             position = _look_up(table, position) if iterations >> power & 1 else position
         return position.float() * reach
-
-
-@cache
-def _ticks(device: torch.device) -> Tensor:
-    """In float64, as float32 would lose a millionth of the range in each look-up."""
-    return torch.linspace(-1, 1, TABLE_SIZE, dtype=torch.float64, device=device)[:, None]
 
 
 def _look_up(table: Tensor, positions: Tensor) -> Tensor:

@@ -109,7 +109,8 @@ class Server:
         """As a user would: a copy under any name, and weights by hand, in a folder of their own choosing."""
         pack = self.base / "custom_nodes" / PACK
         shutil.copytree(ROOT, pack, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs", "out", "tests"))
-        (self.base / "custom_nodes" / "helper_pack").symlink_to(Path(__file__).parent / "helper_pack")
+        for name in ("helper_pack", "card_pack"):
+            (self.base / "custom_nodes" / name).symlink_to(Path(__file__).parent / name)
         self.elsewhere = self.base / "other drive" / "encoders"
         self.elsewhere.mkdir(parents=True)
         (self.elsewhere / SMALL_ENCODER.name).symlink_to(fetched(SMALL_ENCODER))
