@@ -26,7 +26,7 @@ from .partpacker.precision import arithmetic
 from .partpacker.vae import Decoder
 from .recipe import Recipe
 from .record import Gated, Record, Sampled, picture_digest
-from .sampling import draw_noise, filled_in, sample, sigmas
+from .sampling import Correction, draw_noise, filled_in, sample, sigmas
 from .scene import Scene
 from .settings import Choosing, Colouring, Framing, Tidying, TidyingStage
 from .settings.redoing import Denoising
@@ -162,17 +162,20 @@ class Pipeline:
         start: Tensor | None = None,
         denoise: float = Denoising.denoise,
         mask: Tensor | None = None,
+        correction: Correction | None = None,
     ) -> Tensor:
         """The latent [2K, 64]. An `observer`, such as a `Trace`, sees the gate's work.
 
-        `start` [2K, 64], `denoise` and `mask` [2K] are as in `st.sample`.
+        `start` [2K, 64], `denoise`, `mask` [2K] and `correction` are as in `st.sample`.
         """
         noise = draw_noise(recipe.sampling.seed, 1, self._tokens(recipe))
         gate = self._gate(conditioning, recipe, observer)
         options = {name: value for name, value in recipe.sampling.values().items() if name != "seed"}
         options |= {"start": None if start is None else start[None], "denoise": denoise, "mask": mask}
         report = progress and partial(progress, "sampling")
-        return sample(self.dit, conditioning.context, noise, gate=gate, progress=report, **options)[0]
+        return sample(
+            self.dit, conditioning.context, noise, gate=gate, progress=report, correction=correction, **options
+        )[0]
 
     def scene_from_latent(
         self,
