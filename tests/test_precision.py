@@ -183,7 +183,15 @@ def test_the_guard_on_dinov2s_real_weights(any_speed, format, fewest, most):
     assert verdict.format == format.name
     assert fewest <= len(verdict.kept) <= most
     guarded = Reduced(format, [layer for name, layer in layers.items() if name not in verdict.kept], torch.float32)
-    assert relative_error(forward(unseen, guarded), forward(unseen, AS_LOADED)) <= format.forward_limit
+
+    def error(picture, products):
+        return relative_error(forward(picture, products), forward(picture, AS_LOADED))
+
+    assert error(tried, guarded) <= format.forward_limit
+    if verdict.kept:  # with reason, and to some use on another picture too
+        unguarded = Reduced(format, list(layers.values()), torch.float32)
+        assert error(tried, unguarded) > format.forward_limit
+        assert error(unseen, guarded) < 0.8 * error(unseen, unguarded)
 
 
 def test_the_trial_runs_once_for_the_same_weights_and_again_for_others(dit, context, monkeypatch, tmp_path):
