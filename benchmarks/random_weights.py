@@ -16,12 +16,13 @@ from st_core import weights
 from st_core.partpacker.checkpoint import DIT_PREFIX
 from st_core.partpacker.dinov2 import Encoder, EncoderConfig
 from st_core.partpacker.dit import DiT, DiTConfig
+from st_core.partpacker.shape_encoder import ShapeEncoder, ShapeEncoderConfig
 from st_core.partpacker.vae import Decoder, DecoderConfig
 
 
-def _tensors(network: Any, config: Any, layers: int | None) -> dict[str, Tensor]:
+def _tensors(network: Any, config: Any, layers: int | None = None) -> dict[str, Tensor]:
     torch.manual_seed(0)
-    tensors = network(replace(config, depth=layers or config.depth)).state_dict()
+    tensors = network(replace(config, depth=layers) if layers else config).state_dict()
     return {name: tensor if tensor.any() else 0.02 * torch.randn_like(tensor) for name, tensor in tensors.items()}
 
 
@@ -29,8 +30,8 @@ def write_random_weights(folder: Path, layers: int | None = None) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     flow = {DIT_PREFIX + name: tensor.bfloat16() for name, tensor in _tensors(DiT, DiTConfig(), layers).items()}
     torch.save({"model": flow}, folder / weights.FLOW.name)
-    vae = {name: tensor.bfloat16() for name, tensor in _tensors(Decoder, DecoderConfig(), layers).items()}
-    torch.save(vae, folder / weights.VAE.name)
+    vae = _tensors(Decoder, DecoderConfig(), layers) | _tensors(ShapeEncoder, ShapeEncoderConfig())
+    torch.save({name: tensor.bfloat16() for name, tensor in vae.items()}, folder / weights.VAE.name)
     save_file(_tensors(Encoder, EncoderConfig(), layers), folder / weights.GIANT_ENCODER.name)
 
 

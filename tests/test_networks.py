@@ -14,6 +14,7 @@ from st_core.partpacker.checkpoint import read_encoder, read_vae
 from st_core.partpacker.dinov2 import Encoder, EncoderConfig
 from st_core.partpacker.dit import DiT, DiTConfig
 from st_core.partpacker.guidance import Guidance
+from st_core.partpacker.shape_encoder import ShapeEncoder, ShapeEncoderConfig
 from st_core.partpacker.vae import Decoder, DecoderConfig
 from st_core.weights import SMALL_ENCODER, fetched
 
@@ -76,15 +77,15 @@ def test_a_run_reads_the_picture_and_the_modulating_weights_once(expected):
 def test_names_and_shapes_are_the_released_ones():
     with (VECTORS / "released_tensors.tsv").open() as file:
         released = {(row["file"], row["name"]): row["shape"] for row in csv.DictReader(file, delimiter="\t")}
-    encoder_only = ("proj_input", "perceiver", "norm_down", "proj_down_")
     with torch.device("meta"):
         networks = [("flow.pt", "dit.", DiT(DiTConfig())), ("vae.pt", "", Decoder(DecoderConfig()))]
+        networks.append(("vae.pt", "", ShapeEncoder(ShapeEncoderConfig())))
     ours = {
         (file, prefix + name): "x".join(map(str, tensor.shape))
         for file, prefix, network in networks
         for name, tensor in network.state_dict().items()
     }
-    assert ours == {key: shape for key, shape in released.items() if not key[1].startswith(encoder_only)}
+    assert ours == {key: shape for key, shape in released.items() if not key[1].startswith("proj_down_std")}
 
 
 def test_the_giant_has_the_published_number_of_parameters():

@@ -13,17 +13,23 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from ..errors import SceneError, is_out_of_memory
+from ..weights import MINI_VAE
 from .dinov2 import Encoder, EncoderConfig
 from .dit import DiT, DiTConfig
 from .layers import Layers
+from .shape_encoder import ShapeEncoder, ShapeEncoderConfig
 from .vae import Decoder, DecoderConfig, ThinQueries
 
-Network = TypeVar("Network", DiT, Decoder, Encoder)
+Network = TypeVar("Network", DiT, Decoder, Encoder, ShapeEncoder)
 StrPath = str | os.PathLike[str]
 
 DIT_PREFIX = "dit."
 # No trained matrix is all zeros, or holds this many zero bytes in a row. An unfinished download does.
 HOLE_BYTES = 1 << 20
+
+
+class NoShapeEncoderError(SceneError):
+    """A VAE that is sound, and only decodes."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +154,18 @@ def read_dit(path: StrPath) -> Checkpoint[DiT]:
 def read_vae(path: StrPath) -> Checkpoint[Decoder]:
     file = _WeightFile(path, "PartPacker's shape VAE (vae.pt)")
     return file.checked(Decoder, DecoderConfig(width=file.size("proj_up.weight", 0), depth=file.depth("decoder")))
+
+
+def read_shape_encoder(path: StrPath) -> Checkpoint[ShapeEncoder]:
+    """The VAE's other half, which decoding neither needs nor loads."""
+    file = _WeightFile(path, "PartPacker's shape VAE (vae.pt)")
+    if "proj_up.weight" in file.tensors and "proj_input.weight" not in file.tensors:
+        is_mini = file.path.resolve() == MINI_VAE.resolve()
+        raise NoShapeEncoderError(
+            f"{'The mini model' if is_mini else file.path} has no shape encoder, so it cannot turn a scene into a "
+            "latent. That takes PartPacker's released weights, whose vae.pt holds one."
+        )
+    return file.checked(ShapeEncoder, ShapeEncoderConfig(width=file.size("proj_input.weight", 0)))
 
 
 def read_encoder(path: StrPath, for_dit: Checkpoint[DiT] | None = None) -> Checkpoint[Encoder]:
