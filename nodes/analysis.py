@@ -11,11 +11,14 @@ from torch import Tensor
 
 from .. import st_core as st
 from ..st_core.settings import Measuring, Probing
-from .adapter import check_latent
+from ..st_core.settings.varying import Fusing
+from .adapter import check_latent, comfy_attention
+from .encoding import ShapeEncoderType, ShapeEncoding, once_it_can_encode
 from .files import prefix_input
 from .outputs import in_output, output_paths, saves
 from .panels import as_image, temporary_png
-from .provenance import KEY, Provenance
+from .progress import progress_bar
+from .provenance import KEY, RECORDS, Provenance
 from .schema import TraceType, checked, report, scene_input, schema, settings_from, widgets
 
 if TYPE_CHECKING:
@@ -109,25 +112,54 @@ class ClusteringProbe(io.ComfyNode):
             "Regroups a latent's tokens. Decode Parts then decodes the groups instead of the two volumes.",
             category="analysis",
             inputs=[
-                io.Latent.Input("latent", tooltip="From a sampler."),
+                io.Latent.Input("latent", lazy=True, tooltip="From a sampler."),
                 *widgets(Probing, "groups", "debias", "pairing", "tau", "delta"),
+                ShapeEncoderType.Input(
+                    "shape_encoder",
+                    optional=True,
+                    tooltip="From Load PartPacker. With it, the scene is fused and encoded again, and that is grouped.",
+                ),
             ],
             outputs=[
-                io.Latent.Output(tooltip="The same tokens with their groups, for Decode Parts."),
+                io.Latent.Output(tooltip="The tokens with their groups, for Decode Parts."),
                 io.String.Output(display_name="report", tooltip="The groups' sizes, and what was projected out."),
             ],
             is_output_node=True,
         )
 
     @classmethod
-    def execute(cls, latent: dict[str, Any], **probing: Any) -> io.NodeOutput:
-        settings, made = settings_from(Probing, probing), Provenance.of(latent)
-        check_latent(made.samples)
+    def check_lazy_status(cls, latent: Any = None, shape_encoder: ShapeEncoding | None = None, **_: Any) -> list[str]:
+        return once_it_can_encode(shape_encoder, "latent", latent)
+
+    @classmethod
+    def execute(
+        cls, latent: dict[str, Any], shape_encoder: ShapeEncoding | None = None, **probing: Any
+    ) -> io.NodeOutput:
+        fusing = Fusing(shape_encoder is not None)
+        settings = fusing.applied_to(settings_from(Probing, probing))
+        check_latent(latent["samples"])
+        if shape_encoder is not None:
+            latent = {"samples": torch.stack([_fused(sample, shape_encoder) for sample in latent["samples"]])}
+        made = Provenance.of(latent)
         groupings = [st.regroup(sample.T, settings) for sample in made.samples]
         groups = torch.stack([grouping.labels for grouping in groupings])
-        probed = replace(made, groups=groups, settings=made.settings | {"probing": settings.values()})
+        probed = replace(made, groups=groups, settings=made.settings | {"probing": settings.values() | fusing.noted()})
         text = "\n".join(grouping.report() for grouping in groupings)
         return io.NodeOutput({**latent, KEY: probed}, text, ui=report(text))
+
+
+def _fused(sample: Tensor, vae: ShapeEncoding) -> Tensor:
+    """[64, 2K] -> [64, K], rounded up to the even length that a LATENT has. It keeps the sample's record."""
+    from ..st_core.decoding import decode_scene
+    from ..st_core.surface.extraction import CHUNK
+
+    decoder, tokens = vae.decoder, sample.shape[1] // 2
+    network, latent = decoder.loaded(CHUNK), sample.T.to(decoder.patcher.load_device, decoder.dtype)
+    scene = decode_scene(network, latent, attention=comfy_attention(), progress=progress_bar())
+    fused = vae.loaded().fused(scene, tokens + tokens % 2, fit=False).T
+    if record := RECORDS.about(sample):
+        RECORDS.note(fused, record)
+    return fused
 
 
 class SceneMetrics(io.ComfyNode):

@@ -13,6 +13,7 @@ from ..measuring import overlap, white_point_cloud
 from ..recipe import Recipe
 from ..scene import load_scene
 from ..settings import Framing, Measuring, Probing, Scoring
+from ..settings.varying import Fusing
 from .arguments import given
 
 
@@ -47,22 +48,28 @@ def _compare(args: Namespace) -> None:
 
 def probe(args: Namespace) -> None:
     from ..analysis.probe import regroup
+    from ..encoding.encoder import SceneEncoder
     from ..image.framing import prepare_image
     from ..pipeline import Pipeline
     from .progress import stage_bar
 
-    settings = Probing(**given(args, Probing.specs()))
+    fusing = Fusing(**given(args, Fusing.specs()))
+    settings = fusing.applied_to(Probing(**given(args, Probing.specs())))
     # The probe is about what plain PartPacker's latent holds, overlaps and all.
     recipe = Recipe.of(**{"gate": False, "separate": False} | given(args, Recipe.specs()))
     check_free(args.out)
     picture = prepare_image(args.picture, framing=recipe.framing)
+    encoder = SceneEncoder.load(args.model, args.device) if fusing.fused else None
     pipeline = Pipeline.load(args.model, args.device)
     conditioning = replace(pipeline.encode(picture), framing=recipe.framing)
     with stage_bar() as progress:
         latent = pipeline.sample(conditioning, recipe, progress)
+        if encoder:
+            decoded = pipeline.scene_from_latent(latent, recipe.changed(separate=False), progress)
+            latent = encoder.fused(decoded, len(latent) // 2, fit=False)
         grouping = regroup(latent, settings)
         scene = pipeline.scene_from_latent(latent, recipe, progress, grouping.labels)
-    scene = scene.noting(**pipeline.record(conditioning, recipe).values(), probing=settings.values())
+    scene = scene.noting(**pipeline.record(conditioning, recipe).values(), probing=settings.values() | fusing.noted())
     print(f"{grouping.report()}\n{scene.export(args.out)}: {scene.summary()}")
 
 

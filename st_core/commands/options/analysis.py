@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ...settings import Measuring, Probing, Scoring
+from ...settings.varying import Fusing
 from ..arguments import AddCommand, add_settings
 from .generation import add_model, add_recipe
 from .matching import add_matching
@@ -23,7 +24,7 @@ def declare(command: AddCommand) -> None:
     probe.add_argument("picture", type=Path, metavar="PICTURE")
     probe.add_argument("--out", type=Path, required=True, metavar="DIR", help="the new scene's folder")
     add_model(probe)
-    add_settings(probe.add_argument_group("probing"), Probing.specs())
+    add_settings(probe.add_argument_group("probing"), Probing.specs() | Fusing.specs())
     add_recipe(probe, seeds=False)
 
     ablate = command("analysis.ablate", "Compare the gate's settings over pictures and seeds. Run it again to resume.")
