@@ -11,6 +11,7 @@ from ..st_core.digests import weights_record
 from ..st_core.errors import SceneError
 from ..st_core.partpacker.checkpoint import read_dit, read_encoder, read_vae
 from .adapter import Managed, load_model
+from .encoding import ShapeEncoderType, ShapeEncoding
 from .provenance import recorded
 from .schema import DecoderType, EncoderType, schema
 from .weight_files import SHELVES, checked_files, fetched_files, readable_errors
@@ -41,6 +42,9 @@ class LoadPartPacker(io.ComfyNode):
                 io.Model.Output(tooltip="The flow model, for OT Gating and any sampler."),
                 EncoderType.Output(display_name="encoder", tooltip="The image encoder, for Encode Image."),
                 DecoderType.Output(display_name="decoder", tooltip="The shape decoder, for Decode Parts."),
+                ShapeEncoderType.Output(
+                    display_name="shape_encoder", tooltip="For Encode Scene. It is loaded only if used; mini has none."
+                ),
             ],
         )
 
@@ -70,7 +74,8 @@ class LoadPartPacker(io.ComfyNode):
             return io.NodeOutput(
                 recorded(load_model(dit, record)),
                 Managed.of(encoder, dit.config, record, *text_devices),
-                Managed.of(vae, dit.config, record, memory.vae_device(), memory.vae_offload_device()),
+                decoder := Managed.of(vae, dit.config, record, memory.vae_device(), memory.vae_offload_device()),
+                ShapeEncoding(vae.path, decoder),
             )
 
 

@@ -28,6 +28,7 @@ _HOMES = {
     "Plane": "settings",
     "Recipe": "recipe",
     "Scene": "scene",
+    "SceneEncoder": "encoding.encoder",
     "Trace": "transport.trace",
     "edge_map": "image.edges",
     "extract_scene": "decoding",
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from .analysis.probe import regroup as regroup
     from .choosing import pick_best as pick_best
     from .decoding import extract_scene as extract_scene
+    from .encoding.encoder import SceneEncoder as SceneEncoder
     from .geometry.camera import Camera as Camera
     from .geometry.materials import Bitmap as Bitmap
     from .geometry.materials import Material as Material

@@ -1,11 +1,10 @@
 """The command line's parser, put together from each family's options."""
 
 import argparse
-from pathlib import Path
 from typing import NoReturn
 
 from ..version import VERSION
-from .options import analysis, editing, generation, matching
+from .options import analysis, doctor, editing, generation, matching, varying
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,8 +23,6 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(handler=handler)
         return sub
 
-    for family in (generation, matching, editing, analysis):
+    for family in (generation, varying, matching, editing, analysis, doctor):
         family.declare(command)
-    doctor = command("doctor.doctor", "Check the device, the kernel and the weights, for a bug report.")
-    doctor.add_argument("folders", type=Path, nargs="*", metavar="FOLDER", help="more places to look for weights")
     return parser

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from checks import ROOT
+from encodable import encodable_names
 from PIL import Image
 from screen import EXAMPLES, example
 from server import PREFIX
@@ -30,7 +31,7 @@ def workflows(folder):
     return [path for path in sorted(folder.glob("*.json")) if path.read_bytes() not in templates]
 
 
-def with_stand_ins(prompt, workflow):
+def with_stand_ins(prompt, workflow, server):
     """On the mini model at a low resolution, with the example picture for what the editor would give."""
     prepare = next((key for key, node in prompt.items() if node.get("class_type") == PREFIX + "PrepareImage"), None)
     stand_ins = {
@@ -50,6 +51,8 @@ def with_stand_ins(prompt, workflow):
         if node["type"] == PREFIX + "LoadPartPacker":
             assert prompt[str(node["id"])]["inputs"]["download_missing"] is False
             prompt[str(node["id"])]["inputs"] |= {"flow": "mini", "vae": "mini", "encoder": SMALL_ENCODER.name}
+            if any(other["type"] == PREFIX + "EncodeScene" for other in workflow["nodes"]):
+                prompt[str(node["id"])]["inputs"] |= encodable_names(server)
         if node["type"] == PREFIX + "DecodeParts":
             prompt[str(node["id"])]["inputs"]["resolution"] = 24
         if node["type"] == PREFIX + "SceneSampler":
@@ -81,7 +84,7 @@ def test_workflows_open_whole_and_run(screen, server, folder, subtests):
             screen.open(workflow)
             assert_opened_whole(workflow, prompt := screen.prompt())
             screen.page.evaluate("app.graph.clear()")  # a 3D viewer left open keeps a core busy
-            outputs = server.run(with_stand_ins(prompt, workflow)).values()
+            outputs = server.run(with_stand_ins(prompt, workflow, server)).values()
             shown = [file for output in outputs for kind in ("3d", "images") for file in output.get(kind, [])]
             assert shown
             for file in shown:
