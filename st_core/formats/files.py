@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 from PIL import Image
 
 from ..errors import SceneError
-from ..geometry.part import Part
+from ..geometry.part import Part, face_count
 from ..geometry.rendering import render_parts
 from ..settings import Exporting, Rendering
+from ..threads import each, together
 from .atomic import check_free, publish, staging_folder
 from .contents import Contents
 from .gltf.writer import to_glb
@@ -98,16 +100,16 @@ def export_scene(
     candidates, export = iter(candidates), Export(scene, formats, progress)
     first = next(candidates)
     with staging_folder(first.parent, key) as folder:
-        _write_glb(export, folder / WHOLE_GLB, metadata)
         files = {name: file for name, file in WHOLE.items() if getattr(formats, name)}
-        for file in files.values():
-            _write(export, folder / file)
-        part_files = {}
-        for part, stem in zip(scene.parts, distinct(safe_stem(part.name) for part in scene.parts), strict=True):
-            part_files[part.name] = {name: f"parts/{stem}.{name}" for name in PER_PART if getattr(formats, name)}
-            alone = Export(Contents((part.at_origin(),)), Exporting())
-            for file in part_files[part.name].values():
-                _write(alone, folder / file)
+        stems = distinct(safe_stem(part.name) for part in scene.parts)
+        part_files = {
+            part.name: {name: f"parts/{stem}.{name}" for name in PER_PART if getattr(formats, name)}
+            for part, stem in zip(scene.parts, stems, strict=True)
+        }
+        together(partial(_write_meshes, export, folder, metadata, part_files), lambda: export.survey)
+        for name, file in files.items():
+            if name in SIMULATED:  # here, since they report progress
+                _write(export, folder / file)
         if formats.urdf:
             for own, file in zip(part_files.values(), urdf_files(export, Path(WHOLE["urdf"])), strict=True):
                 own["urdf"] = file
@@ -119,6 +121,25 @@ def export_scene(
         manifest = to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes, export.survey, physics)
         (folder / MANIFEST).write_bytes(manifest)
         return publish(folder, chain([first], candidates))
+
+
+def _write_meshes(
+    export: Export, folder: Path, metadata: Mapping[str, str] | None, part_files: Mapping[str, Mapping[str, str]]
+) -> None:
+    """scene.glb, the parts' own files and the preview, side by side."""
+    parts = export.scene.parts
+
+    def write_alone(part: Part) -> None:
+        for file in part_files[part.name].values():
+            _write(Export(Contents((part.at_origin(),)), Exporting()), folder / file)
+
+    shapes = {p.shape for p in parts if not (p.shape.faceted or p.shape.has_authored_normals)}
+    each(lambda shape: shape.shading, shapes, lambda shape: len(shape.faces))  # or all three would work it out
+    together(
+        lambda: _write(export, folder / WHOLE["preview"]) if export.settings.preview else None,
+        lambda: _write_glb(export, folder / WHOLE_GLB, metadata),
+        lambda: each(write_alone, parts, face_count),
+    )
 
 
 def _write(export: Export, path: Path) -> None:

@@ -45,7 +45,7 @@ def test_every_node_has_a_description_tooltips_and_a_help_page(server):
 
 def test_the_examples_are_offered_as_templates(server):
     names = server.request("workflow_templates")[PACK]
-    assert len(names) == 17
+    assert sorted(names) == sorted(path.stem for path in (ROOT / "example_workflows").glob("*.json"))
     assert server.request(quote(f"workflow_templates/{PACK}/{names[0]}.json"))["nodes"]
     assert server.fetch(quote(f"workflow_templates/{PACK}/{names[0]}.jpg")).startswith(b"\xff\xd8")
 
