@@ -9,8 +9,9 @@ from shapes import block, scene_of, sphere
 
 import st_core as st
 from benchmarks.simplifying import changes
+from st_core.geometry.collapse import Collapsible
+from st_core.geometry.drafts import drafts_of
 from st_core.geometry.nearest import Nearest
-from st_core.geometry.simplification import decimate
 
 
 def assert_whole_and_close(before, after, share):
@@ -65,7 +66,7 @@ def test_a_budget_that_would_disfigure_a_part_is_refused():
         ring.simplified(30, min_faces=4)
     with pytest.raises(st.SceneError, match=r"need \d+ faces, but the budget is 8"):
         ring.simplified(8, min_faces=4)
-    least = decimate(ring.parts[0], 8)
+    least = st.Part("least", *Collapsible.of([ring.parts[0].shape], [1], [4], [0.02]).reduced(8).meshes()[0])
     assert (least.is_closed, least.mesh.euler_number) == (True, 0)
 
 
@@ -75,3 +76,22 @@ def test_the_nearest_point_is_trimeshs():
     found = Nearest(st.Part("ring", ring.vertices, ring.faces).shape).distances(points, 0)
     assert (found > wanted - 1e-9).all()
     np.testing.assert_allclose(found, wanted, atol=5e-3)
+
+
+def test_a_draft_of_a_rough_slab_is_not_lost_to_a_folded_face():
+    slab = block((0, 0, 0), (2, 0.1, 2)).subdivide().subdivide().subdivide().subdivide().subdivide()
+    for seed in range(4):
+        rough = st.Part(
+            "slab", slab.vertices + np.random.default_rng(seed).normal(0, 1e-3, slab.vertices.shape), slab.faces
+        )
+        (draft,) = drafts_of([rough.shape], np.ones(1, int), np.zeros(1, int), 3000, lambda _: None)
+        assert (len(draft.shape.faces) <= 3000, draft.shape.is_closed) == (True, True)
+
+
+def test_a_generous_budget_is_met_by_drafts_alone(monkeypatch):
+    room = st.Scene(tuple(furnished.parts(furnished.room(flaws=False))))
+    monkeypatch.setattr(Collapsible, "of", None)
+    simple = room.simplified(60_000)
+    assert 0.97 * 60_000 < simple.face_count <= 60_000 < room.face_count / 2
+    assert_whole_and_close(room, simple, 0.008)
+    assert all(part.is_closed for part in simple.parts)

@@ -17,10 +17,10 @@ from ..geometry.flattening import corner_texture, single_texture
 from ..geometry.materials import BASE
 from ..geometry.part import Part
 from ..geometry.shape import Shape
-from ..geometry.simplification import simplify_quickly
+from ..geometry.simplification import simplify
 from ..physics.kinds import Survey, survey
 from ..physics.world import Body, World, build_world
-from ..settings import Exporting
+from ..settings import Exporting, Simplifying
 from .contents import Contents
 from .meshes import ObjText
 from .naming import ascii_identifiers
@@ -94,7 +94,7 @@ class Export:
         parts = self.scene.parts
         faces = max(self.settings.visual_faces, FEWEST_VISUAL_FACES * len(parts))
         try:
-            return simplify_quickly(parts, faces, lambda index: self._report(2 * len(parts) + index))
+            return simplify(parts, Simplifying(faces), None, lambda done: self._report(int((2 + done) * len(parts))))[0]
         except SceneError:  # they would not stay whole, and a larger file does less harm
             return parts
 

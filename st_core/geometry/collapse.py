@@ -18,6 +18,9 @@ from .shells import split_by_label
 from .trials import Origin, Trial
 
 CHEAPEST = 0.25  # the share of the edges that a round chooses from
+# It takes one candidate for each face that must go. Few of those are apart, so where rounds are slow it takes more:
+# one for each so many edges, up to so many.
+SLOW_EDGES, MOST_CANDIDATES = 30_000, 5
 AREA_EXPONENT = 0.7  # at 0 the cost is the error summed over the surface, which neglects thin things; at 1, its mean
 SHORT_FIRST = 1e-9  # times its squared length: the cost of an edge in a plane
 OVERSHOOT = 0.03
@@ -118,7 +121,8 @@ class Collapsible:
         if not len(free):
             return None
         places, costs = self._priced(edges, free, normals)
-        cheapest = np.argsort(costs)[: min(max(int(CHEAPEST * len(free)), 1), max(excess, 16))]
+        candidates = int(max(excess, 16) * np.clip(len(free) / SLOW_EDGES, 1, MOST_CANDIDATES))
+        cheapest = np.argsort(costs)[: min(max(int(CHEAPEST * len(free)), 1), candidates)]
         chosen = cheapest[edges.apart(free[cheapest])]
         chosen, places = free[chosen], places[:, chosen]
 

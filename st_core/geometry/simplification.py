@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..settings import Simplifying
 from .arrays import Floats, Ints, face_normals
 from .collapse import Collapsible
 from .deviation import Surface
-from .drafts import draft
+from .drafts import drafts_of
 from .meshes import outward, welded, with_distinct_vertices
 from .part import Dropped, Part, bounds_of
 from .separation import separate
@@ -34,11 +34,9 @@ WORST_POINTS = 200  # of each part that strays
 # So many of a part's vertices are tried for touching another, within this share of its size.
 CONTACT_POINTS, TOUCHING, MOST_CONTACT_WEIGHT = 300, 0.02, 8
 PAINTERS = 4  # threads; each may hold a million texels
-DRAFTED = 0.8  # of the budget, since some drafts overshoot
 SPENT = 0.97  # of the budget
 # Drafts have this many times the budget's faces: more where the budget is small, and so faces are precious.
-DRAFT_FACTORS, DRAFT_FACES = (2, 16), 60_000
-SHARE_EXPONENT = 0.6  # a draft's share grows more slowly than its part does, since large parts are mostly flat
+DRAFT_FACTORS, DRAFT_FACES = (1, 16), 60_000
 # Errors count in proportion to a part's size, but for more in one that is thin, or a large share of the scene.
 THICKNESSES, SHARE_OF_SCENE, MOST_FAVOUR = 25, 1 / 3, 3
 
@@ -59,12 +57,17 @@ class _Fault(NamedTuple):
     distances: Floats  # [P]
 
 
-def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -> tuple[list[Part], list[Dropped]]:
-    """Decimation moves surfaces, so parts that were separated, around a `ground`, are separated again."""
+def simplify(
+    parts: Sequence[Part], settings: Simplifying, ground: str | None, report: Callable[[float], None] = lambda _: None
+) -> tuple[list[Part], list[Dropped]]:
+    """Decimation moves surfaces, so parts that were separated, around a `ground`, are separated again.
+
+    `report` is told the share of the drafts that are done, and may raise to cancel.
+    """
     if sum(len(part.shape.faces) for part in parts) <= settings.faces:
         return list(parts), []
     originals = {part.name: outward(part) for part in parts}
-    job = _Job(list(originals.values()), settings)
+    job = _Job(list(originals.values()), settings, report)
     outcome = job.best_outcome(ground)
     # Cuts can also take a wafer that lay along a neighbour. That is no loss, so the limit holds for the parts uncut.
     if outcome.distance > LIMIT and (faults := job.faults(outcome.uncut)):
@@ -77,38 +80,10 @@ def simplify(parts: Sequence[Part], settings: Simplifying, ground: str | None) -
     return _repainted(outcome.parts, originals), outcome.dropped
 
 
-def simplify_quickly(parts: Sequence[Part], faces: int, starting: Callable[[int], None]) -> list[Part]:
-    """For a generous budget, which drafts alone usually meet. `starting` is told each part's place."""
-    users = Counter(part.shape for part in parts)
-    counts, copies = np.array([len(shape.faces) for shape in users]), np.array(list(users.values()))
-    if counts @ copies <= faces:
-        return list(parts)
-    targets = dict(zip(users, _shares(DRAFTED * faces, counts, copies).tolist(), strict=True))
-
-    @cache
-    def drafted(shape: Shape) -> Shape:
-        light = draft(welded(replace(shape, paint=None)), max(targets[shape], 100)).shape
-        return shape if len(light.faces) == len(shape.faces) else replace(light, faceted=shape.faceted)
-
-    light = []
-    for index, part in enumerate(parts):
-        starting(index)
-        light.append(part.changed(shape=drafted(part.shape)))
-    return simplify(_repainted(light, {part.name: part for part in parts}), Simplifying(faces), None)[0]
-
-
-def decimate(part: Part, target: int) -> Part:
-    """As close to `target` faces as its topology allows, however far that strays. Paint is not carried."""
-    if len(part.faces) <= target:
-        return part
-    job = _Job([part], Simplifying(target, 4), draft_factor=3)
-    return job.parts_of(job.start.reduced(target))[0]
-
-
 class _Job:
     """A shape that several parts share is decimated once, and counts for each."""
 
-    def __init__(self, parts: Sequence[Part], settings: Simplifying, draft_factor: float | None = None) -> None:
+    def __init__(self, parts: Sequence[Part], settings: Simplifying, report: Callable[[float], None]) -> None:
         self.parts, self.settings = parts, settings
         users = Counter(part.shape for part in parts)
         bare = [welded(replace(shape, paint=None) if shape.paint else shape) for shape in users]
@@ -116,20 +91,29 @@ class _Job:
         floors = np.minimum(counts, settings.min_faces)
         if (needed := int((floors + floors % 2 * (floors < counts)) @ copies)) > settings.faces + (len(parts) == 1):
             raise self._too_few(needed)
-        factor = draft_factor or np.clip(DRAFT_FACES / settings.faces, *DRAFT_FACTORS)
-        targets = np.maximum(_shares(factor * settings.faces, counts, copies), 2 * floors + 100)
-        self.drafts = dict(zip(users, map(draft, bare, targets.tolist()), strict=True))
+        factor = np.clip(DRAFT_FACES / settings.faces, *DRAFT_FACTORS)
+        drafts = drafts_of(bare, copies, 2 * floors + 100, factor * settings.faces, report)
+        self.drafts, self.copies, self.floors = dict(zip(users, drafts, strict=True)), copies, floors
 
-        scene_size = np.ptp(bounds_of(parts), axis=0).max()
-        shares = {part.shape: part.size.max() / scene_size for part in parts}
-        self.units = {shape: _unit(surface, shares[shape]) for shape, surface in self.drafts.items()}
+    @cached_property
+    def units(self) -> dict[Shape, float]:
+        scene_size = np.ptp(bounds_of(self.parts), axis=0).max()
+        shares = {part.shape: part.size.max() / scene_size for part in self.parts}
+        return {shape: _unit(surface, shares[shape]) for shape, surface in self.drafts.items()}
+
+    @cached_property
+    def start(self) -> Collapsible:
         drafts = ((surface.shape, self.units[shape]) for shape, surface in self.drafts.items())
         scaled = [Shape((each.vertices - each.bounds[0]) / unit, each.faces) for each, unit in drafts]
         tolerances = [TOLERANCE * min(self.drafts[shape].size / unit, 2) for shape, unit in self.units.items()]
-        self.start = Collapsible.of(scaled, copies.tolist(), floors.tolist(), tolerances)
+        return Collapsible.of(scaled, self.copies.tolist(), self.floors.tolist(), tolerances)
 
     def best_outcome(self, ground: str | None) -> _Outcome:
         """Where one attempt strays, errors count for more in the next, for as long as that helps."""
+        count = sum(len(self.drafts[part.shape].shape.faces) for part in self.parts)
+        if ground is None and count <= self.settings.faces:
+            drafted = self._with_shapes({old: new.shape for old, new in self.drafts.items()})
+            return _Outcome(drafted, [], drafted, count, TOLERANCE)
         mesh, target = self.start.reduced(3 * self.settings.faces), self.settings.faces
         mesh = mesh if ground is None else self._with_contacts(mesh)
         outcomes: list[_Outcome] = []
@@ -150,10 +134,9 @@ class _Job:
         originals = {part.name: part for part in self.parts}
         return [fault for part in parts if (fault := self._fault(part, originals[part.name]))]
 
-    def parts_of(self, mesh: Collapsible) -> list[Part]:
-        shapes = self._shapes_of(mesh)
+    def _with_shapes(self, shapes: dict[Shape, Shape]) -> list[Part]:
         for old, new in shapes.items():
-            is_whole = len(new.faces) == len(old.faces)
+            is_whole, new = len(new.faces) == len(old.faces), replace(new, faceted=old.faceted)
             shapes[old] = replace(old, paint=None) if is_whole else with_distinct_vertices(Part.of("new", new)).shape
         return [part.changed(shape=shapes[part.shape]) for part in self.parts]
 
@@ -161,7 +144,7 @@ class _Job:
         """What each original has become, in its coordinates."""
         each = zip(self.drafts.items(), self.units.values(), mesh.meshes(), strict=True)
         return {
-            old: Shape(vertices * unit + drafted.shape.bounds[0], faces, faceted=old.faceted)
+            old: Shape(vertices * unit + drafted.shape.bounds[0], faces)
             for (old, drafted), unit, (vertices, faces) in each
         }
 
@@ -171,7 +154,7 @@ class _Job:
         mesh, low, high = mesh.reduced(budget), 0, budget + 1  # targets that are known to fit, and not to
         for attempt in range(TARGETS):
             reduced = mesh.reduced(target)
-            uncut = self.parts_of(reduced)
+            uncut = self._with_shapes(self._shapes_of(reduced))
             parts, dropped = (uncut, []) if ground is None else separate(uncut, ground)
             count = sum(len(part.shape.faces) for part in parts)
             loosened = float(reduced.tolerances[0] / self.start.tolerances[0])
@@ -264,11 +247,6 @@ def _unit(surface: Surface, share_of_scene: float) -> float:
         doubled_area = np.linalg.norm(face_normals(shape.vertices, shape.faces), axis=0).sum()
         wanted = min(wanted, THICKNESSES * 4 * abs(shape.volume) / doubled_area)
     return float(max(wanted, surface.size / MOST_FAVOUR))
-
-
-def _shares(budget: float, counts: Ints, copies: Ints) -> Ints:
-    weights = counts**SHARE_EXPONENT
-    return np.asarray(budget * weights / (weights @ copies), int)
 
 
 def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
