@@ -9,7 +9,7 @@ import trimesh
 from scipy.spatial.transform import Rotation
 
 from st_core.errors import SceneError
-from st_core.geometry import sight
+from st_core.geometry import raster
 from st_core.geometry.camera import Camera
 from st_core.geometry.sight import Window, look
 
@@ -68,7 +68,7 @@ def test_a_damaged_camera_is_named(damage):
 @both_kinds
 @pytest.mark.parametrize("window", [None, Window(30, 50, step=1.7, left=20, top=-5)])
 def test_from_inside_a_room_every_cell_sees_a_point_on_its_face(camera, window, monkeypatch):
-    monkeypatch.setattr(sight, "CHUNK", 5)
+    monkeypatch.setattr(raster, "BAND_HITS", 500)
     room = trimesh.creation.box((12, 9, 14))
     seen = look(camera, room.vertices, room.faces, window)
     assert seen.covered.all()

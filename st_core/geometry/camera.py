@@ -82,13 +82,18 @@ class Camera:
 
     def to_view(self, points: Floats) -> Floats:
         """Points [..., 3] -> how far right of, below and in front of the camera they are."""
-        return (points - self.position) @ self.axes.T
+        return _mapped(self.axes, points, -self.axes @ self.position)
 
     def to_pixels(self, view: Floats) -> Floats:
         """What `to_view` gave -> column, row and depth [..., 3]. Only points of positive depth are in the picture."""
         depth = view[..., 2]
         scale = self.height / self.view_height * self._magnification(depth)
-        return np.stack([view[..., 0] * scale + self.width / 2, view[..., 1] * scale + self.height / 2, depth], axis=-1)
+        return _joined(view[..., 0] * scale + self.width / 2, view[..., 1] * scale + self.height / 2, depth)
+
+    def from_pixels(self, column: Floats, row: Floats, depth: Floats) -> Floats:
+        """The inverse of `to_pixels`. The first two may be any that broadcast to the depth's shape."""
+        scale = self.height / self.view_height * self._magnification(depth)
+        return _joined(*np.broadcast_arrays((column - self.width / 2) / scale, (row - self.height / 2) / scale, depth))
 
     def project(self, points: Floats) -> Floats:
         """Points [..., 3] -> column, row and depth [..., 3]."""
@@ -96,10 +101,7 @@ class Camera:
 
     def unproject(self, pixels: Floats) -> Floats:
         """Column, row and depth [..., 3] -> points [..., 3]."""
-        column, row, depth = np.moveaxis(pixels, -1, 0)
-        scale = self.height / self.view_height * self._magnification(depth)
-        view = np.stack([(column - self.width / 2) / scale, (row - self.height / 2) / scale, depth], axis=-1)
-        return view @ self.axes + self.position
+        return _mapped(self.axes.T, self.from_pixels(pixels[..., 0], pixels[..., 1], pixels[..., 2]), self.position)
 
     def _magnification(self, depth: Floats) -> Floats | float:
         return 1.0 if self.orthographic else self.distance / np.maximum(depth, 1e-9 * self.distance)
@@ -146,6 +148,19 @@ class Camera:
             raise SceneError(f"The camera has no {error}.") from error
         except (TypeError, ValueError, OverflowError) as error:
             raise SceneError(f"The camera cannot be read: {error}") from error
+
+
+def _joined(*coordinates: Floats) -> Floats:
+    """[..., 3], with each coordinate's values together in memory: NumPy is slow along an axis of three."""
+    joined = np.array(coordinates)
+    return joined.transpose(*range(1, joined.ndim), 0)
+
+
+def _mapped(linear: Floats, points: Floats, offset: Floats) -> Floats:
+    """Points [..., 3] under an affine map, laid out as by `_joined`."""
+    mapped = linear @ np.reshape(points, (-1, 3)).T
+    mapped += offset[:, None]
+    return mapped.T.reshape(np.shape(points))
 
 
 def _angles(axes: Floats) -> dict[str, Any]:

@@ -6,11 +6,9 @@ import numpy as np
 
 from .arrays import Flags, Floats, Ints
 from .camera import Camera
-from .raster import cast_rays
+from .raster import cast_in_bands
 
 NEAR = 0.01  # as a share of the camera's distance from its target
-# Rays are cast for this many faces at a time, so that memory follows the picture and not the mesh.
-CHUNK = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,8 +47,8 @@ class Sight:
 
     def points(self, rows: Ints, columns: Ints) -> Floats:
         """[N, 3]: the surface that these covered cells show."""
-        pixels = self.window.to_pixels(np.stack([columns, rows], axis=-1) + 0.5)
-        return self.camera.unproject(np.column_stack([pixels, self.depth[rows, columns]]))
+        pixels = self.window.to_pixels(np.stack([columns, rows]).T + 0.5)
+        return self.camera.unproject(np.vstack([pixels.T, self.depth[rows, columns]]).T)
 
 
 def look(camera: Camera, vertices: Floats, faces: Ints, window: Window | None = None) -> Sight:
@@ -63,15 +61,14 @@ def look(camera: Camera, vertices: Floats, faces: Ints, window: Window | None = 
     projected = camera.to_pixels(view)
     # Through a pinhole it is the depth's inverse that is linear across a face.
     order = projected[:, 2] if camera.orthographic else -1 / np.maximum(projected[:, 2], near / 2)
-    corners = np.asfortranarray(np.column_stack([window.to_cells(projected[:, :2]), order]))
+    corners = np.vstack([window.to_cells(projected[:, :2]).T, order]).T
 
     size = max(window.columns, window.rows)
     nearest, seen = np.full(size * size, np.inf), np.full(size * size, -1, np.int32)
-    for start in range(0, len(faces), CHUNK):
-        hits = cast_rays(corners, faces[start : start + CHUNK], size)
+    for hits in cast_in_bands(corners, faces, size):
         np.minimum.at(nearest, hits.pixel, hits.depth)
-        visible = hits.depth == nearest.take(hits.pixel)
-        seen[hits.pixel[visible]] = sources[start + hits.face[visible]]
+        visible = np.flatnonzero(hits.depth == nearest.take(hits.pixel))
+        seen[hits.pixel.take(visible)] = sources.take(hits.face.take(visible))
     face, depth = (grid.reshape(size, size)[: window.rows, : window.columns] for grid in (seen, nearest))
     depth = depth if camera.orthographic else np.where(face >= 0, -1 / depth, np.inf)
     return Sight(camera, window, np.asarray(face, np.int32), np.asarray(depth, float))
@@ -79,8 +76,8 @@ def look(camera: Camera, vertices: Floats, faces: Ints, window: Window | None = 
 
 def clipped(view: Floats, faces: Ints, near: float) -> tuple[Floats, Ints, Ints]:
     """The mesh without what is nearer than `near`, and the face that each of its faces came from."""
-    beyond = (view[:, 2] >= near)[faces]
-    count = beyond.sum(axis=1)
+    beyond = (view[:, 2] >= near).take(faces)
+    count = beyond[:, 0].astype(np.int8) + beyond[:, 1] + beyond[:, 2]
     whole, cut = np.flatnonzero(count == 3), np.flatnonzero((count == 1) | (count == 2))
     tip = count[cut] == 1
     # Corner a is alone on its side of the plane, which crosses the edges ab and ac.
@@ -94,4 +91,4 @@ def clipped(view: Floats, faces: Ints, near: float) -> tuple[Floats, Ints, Ints]
         np.stack(piece, axis=1)[kept] for piece, kept in (((a, ab, ac), tip), ((ab, b, c), ~tip), ((ab, c, ac), ~tip))
     ]
     sources = np.concatenate([whole, cut[tip], cut[~tip], cut[~tip]])
-    return np.concatenate([view, *crossings]), np.concatenate([faces[whole], *pieces]), sources
+    return np.concatenate([view, *crossings]), np.concatenate([faces.take(whole, axis=0), *pieces]), sources
