@@ -94,6 +94,10 @@ def _unrolled(paint: Paint, material: Material, faces: Ints) -> tuple[Bytes, Flo
     step = (high - low) / counts / own_size
     start, counts = low / own_size - BORDER * step, counts + 2 * BORDER
     tinted = replace(texture, bitmap=_tinted(texture.bitmap, material.colour))
-    columns, rows = (start[axis] + (np.arange(counts[axis]) + 0.5) * step[axis] for axis in range(2))
-    pixels = np.stack([to_bytes(tinted.sample(np.column_stack([columns, np.full_like(columns, v)]))) for v in rows])
+    if (counts - 2 * BORDER == high - low).all():  # texel for texel, so nothing is blended
+        across, down = (int(low[axis]) - BORDER + np.arange(counts[axis]) for axis in range(2))
+        pixels = tinted.texels(across, down[:, None])
+    else:
+        columns, rows = (start[axis] + (np.arange(counts[axis]) + 0.5) * step[axis] for axis in range(2))
+        pixels = np.stack([to_bytes(tinted.sample(np.column_stack([columns, np.full_like(columns, v)]))) for v in rows])
     return pixels, (places - start) / (step * counts)

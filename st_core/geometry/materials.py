@@ -73,20 +73,22 @@ class Texture:
         cos, sin = np.cos(self.rotation), np.sin(self.rotation)
         return np.asarray((uv * self.scale) @ np.array([[cos, -sin], [sin, cos]]) + self.offset)
 
+    def texels(self, column: Ints, row: Ints) -> Bytes:
+        """RGBA [..., 4] of the bitmap, as it goes on beyond its sides."""
+        height, width = (pixels := self.bitmap.pixels).shape[:2]
+        index = _wrapped(row, height, self.wrap[1]) * width + _wrapped(column, width, self.wrap[0])
+        return pixels.reshape(-1, 4).take(index, axis=0)
+
     def sample(self, places: Floats) -> Floats:
         """RGBA [P, 4] in [0, 1], as stored, at places [P, 2] in the bitmap."""
-        pixels = self.bitmap.pixels
-        height, width = pixels.shape[:2]
-
-        def texels(column: Ints, row: Ints) -> Bytes:
-            index = _wrapped(row, height, self.wrap[1]) * width + _wrapped(column, width, self.wrap[0])
-            return pixels.reshape(-1, 4).take(index, axis=0)
-
+        spots = np.multiply(places.T, np.array(self.bitmap.pixels.shape[1::-1])[:, None], order="C")
         if self.filters[0] == NEAREST:
-            return texels(*np.floor(places * (width, height)).astype(int).T) / 255
-        whole, share = np.divmod(places * (width, height) - 0.5, 1)
-        (column, row), (right, down) = whole.astype(int).T, share.T[..., None].astype(np.float32)
-        upper, lower = (texels(column, r) * (1 - right) + texels(column + 1, r) * right for r in (row, row + 1))
+            return self.texels(*np.floor(spots).astype(int)) / 255
+        whole = np.floor(spots - 0.5)
+        (column, row), (right, down) = whole.astype(int), (spots - 0.5 - whole)[..., None].astype(np.float32)
+        upper, lower = (
+            self.texels(column, r) * (1 - right) + self.texels(column + 1, r) * right for r in (row, row + 1)
+        )
         return np.asarray((upper * (1 - down) + lower * down) / 255)
 
 
