@@ -10,6 +10,8 @@ from test_simulators import load_mjcf, simulate
 
 import st_core as st
 from st_core.geometry.shape import Shape
+from st_core.physics.air import Triangles
+from st_core.physics.convex import Plane
 from st_core.physics.masses import Solid
 
 
@@ -166,3 +168,14 @@ def test_mass_properties_agree_with_trimesh_despite_a_small_hole():
         solid = Solid.of(Shape(mesh.vertices, faces))
         assert solid.centre == pytest.approx(mesh.center_mass, abs=1e-4)
         np.testing.assert_allclose(solid.inertia(solid.volume), mesh.moment_inertia, rtol=1e-3, atol=1e-6)
+
+
+def test_a_cut_surface_still_lists_all_its_vertices():
+    (ball,) = scene_of(ball=sphere((0, 0, 0), 1)).parts
+    triangles = Triangles.of(ball, 0.03)
+    assert len(triangles.points) == len(ball.vertices)
+    for normal in np.eye(3):
+        triangles = triangles.beyond(Plane(normal, -0.13), 0.01)
+        np.testing.assert_array_equal(
+            *(np.unique(each.reshape(-1, 3), axis=0) for each in (triangles.points, triangles.corners))
+        )

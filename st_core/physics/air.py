@@ -34,15 +34,24 @@ class Triangles(NamedTuple):
     corners: Floats  # [F, 3, 3]
     normals: Floats  # [F, 3]
     weights: Floats  # [F]: about their areas
+    leads: Flags  # [F, 3]: at least one of the corners at each vertex
+
+    @property
+    def points(self) -> Floats:
+        """[P, 3]: the vertices, with few repeats."""
+        return self.corners.reshape(-1, 3).compress(self.leads.ravel(), axis=0)
 
     @classmethod
     def of(cls, part: Part, tolerance: float) -> "Triangles":
         corners, normals = part.vertices.take(part.faces, axis=0), face_normals(part.vertices, part.faces).T
         edges = corners[:, 1:] - corners[:, :1]
-        lengths = np.sqrt(np.einsum("fkx,fkx->fk", edges, edges).max(axis=1))
+        lengths = np.sqrt(np.maximum(*np.einsum("fkx,fkx->kf", edges, edges)))
         # A long thin face counts as if it had some width, or a wire would get no samples.
         least = tolerance * np.where(lengths > 3 * tolerance, lengths / 4, 1e-9 * tolerance)
-        return cls(corners, unit(normals), np.maximum(np.sqrt(np.einsum("fx,fx->f", normals, normals)) / 2, least))
+        weights = np.maximum(np.sqrt(np.einsum("fx,fx->f", normals, normals)) / 2, least)
+        numbers, leaders = np.arange(part.faces.size).reshape(-1, 3), np.empty(len(part.vertices), int)
+        leaders[part.faces] = numbers
+        return cls(corners, np.ascontiguousarray(unit(normals)), weights, leaders.take(part.faces) == numbers)
 
     def sampled(self, count: int, rng: np.random.Generator) -> Samples:
         totals = np.cumsum(self.weights)
@@ -71,10 +80,11 @@ class Triangles(NamedTuple):
             np.concatenate([np.stack(third, axis=1) for third in thirds]),
             np.tile(self.normals[crossed], (3, 1)),
             (shares * self.weights[crossed]).ravel(),
+            np.ones((3 * len(crossed), 3), bool),
         )
         kept = np.concatenate([tip_is_beyond, ~tip_is_beyond, ~tip_is_beyond]) & (new.weights > 0)
-        both = zip(self, new, strict=True)
-        return Triangles(*(np.concatenate([old.compress(counts == 3, axis=0), cut[kept]]) for old, cut in both))
+        both, whole = zip(self, new, strict=True), np.flatnonzero(counts == 3)
+        return Triangles(*(np.concatenate([old.take(whole, axis=0), cut[kept]]) for old, cut in both))
 
 
 class Air:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..geometry.arrays import Flags, Floats, Ints, face_normals
-from ..geometry.part import Part, bare_mesh
+from ..geometry.arrays import Flags, Floats, Ints, dot, face_normals
+from ..geometry.part import Part, bare_mesh, bounds_of
 from ..geometry.raster import cast_in_bands
 
 
@@ -52,13 +52,14 @@ class Grid:
     def crossings(self, parts: Sequence[Part]) -> Iterator[Crossings]:
         """Whole columns, each from the bottom up, some rows at a time: memory must not grow with the layers."""
         whole, owners = bare_mesh(parts)
-        on_grid = np.column_stack([(whole.vertices[:, ::2] - self.corner) / self.cell, whole.vertices[:, 1]])
-        signs = np.array([-1 if part.shape.volume < 0 and part.is_closed else 1 for part in parts])[owners]
-        normals = face_normals(whole.vertices, whole.faces)
-        upwardness = signs * normals[1] / np.sqrt(np.einsum("xf,xf->f", normals, normals)).clip(min=1e-300)
-        for hits in cast_in_bands(on_grid, whole.faces, self.side):
-            hits = hits.only(np.argsort(stacked(hits.pixel, hits.depth, whole.bounds[:, 1])))
-            yield Crossings(hits.pixel, hits.depth, upwardness[hits.face], owners[hits.face])
+        x, y, z = whole.vertices.T
+        on_grid = np.array([(x - self.corner[0]) / self.cell, (z - self.corner[1]) / self.cell, y])
+        signs = np.array([-1 if part.shape.volume < 0 and part.is_closed else 1 for part in parts])
+        for hits in cast_in_bands(on_grid.T, whole.faces, self.side):
+            hits = hits.only(np.argsort(stacked(hits.pixel, hits.depth, bounds_of(parts)[:, 1])))
+            normals, owner = face_normals(whole.vertices, whole.faces.take(hits.face, axis=0)), owners.take(hits.face)
+            upwardness = signs.take(owner) * normals[1] / np.sqrt(dot(normals, normals)).clip(min=1e-300)
+            yield Crossings(hits.pixel, hits.depth, upwardness, owner)
 
 
 def stacked(column: Ints, height: Floats, span: Floats) -> Floats:

@@ -103,7 +103,7 @@ class _Cutter:
             if not sides:
                 add(cell.triangles, None)
         cells = done + [cell for *_, cell in waiting]
-        spans = (np.vstack([cell.triangles.corners.reshape(-1, 3), cell.corners]) for cell in cells)
+        spans = (np.vstack([cell.triangles.points, cell.corners]) for cell in cells)
         pieces = [_Piece(_outermost(span), cell.samples) for span, cell in zip(spans, cells, strict=True)]
         return pieces, not waiting
 

@@ -43,7 +43,7 @@ def find_ground(parts: Sequence[Part]) -> Part:
 
 def _underside_area(part: Part, below: float) -> float:
     """The area, as seen from beneath, of the faces under that height. An open sheet is its own underside."""
-    low = part.faces[part.vertices[:, 1].take(part.faces[:, 0]) <= below]
+    low = part.faces.compress((part.vertices[:, 1] <= below).take(part.faces[:, 0]), axis=0)
     upward = face_normals(part.vertices, low)[1]
     up, down = float(upward.clip(min=0).sum() / 2), float(-upward.clip(max=0).sum() / 2)
     if not part.is_closed:

@@ -77,8 +77,9 @@ def _is_wall(part: Part, width: float) -> bool:
 
 def _touches(part: Part, other: Part, distance: float) -> bool:
     low, high = part.bounds[0] - distance, part.bounds[1] + distance
-    corners = other.vertices[other.faces]
-    near = ((corners.min(axis=1) <= high) & (corners.max(axis=1) >= low)).all(axis=1)
+    # A face is clear of the box if all its corners are beyond one side. Each side has a bit.
+    beyond = np.packbits(np.hstack([other.vertices < low, other.vertices > high]), axis=1)[:, 0].take(other.faces)
+    near = beyond[:, 0] & beyond[:, 1] & beyond[:, 2] == 0
     if not near.any():
         return False
     nearest, points = Nearest(other.posed.of_faces(near)), part.vertices[:: 1 + len(part.vertices) // 1000]
