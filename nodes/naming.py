@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..st_core.scene import Scene
 
 SHELF = SHELVES["encoder"]
-WORKING_MEMORY = 1.5e9  # bytes: the model in float32, and a batch
+WORKING_MEMORY = 0.8e9  # bytes: one tower in float32, and a batch
 
 
 def _check(may_download: bool) -> None:

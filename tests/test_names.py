@@ -6,7 +6,7 @@ import trimesh
 from st_core.errors import SceneError
 from st_core.geometry.part import Part
 from st_core.matching.names import chances_of, distinct_names, name_parts
-from st_core.matching.siglip import FILES, NAME, Siglip, find_siglip, siglip_folder
+from st_core.matching.siglip import FILES, NAME, Siglip, find_siglip, loaded_siglip, siglip_folder
 from st_core.matching.words import parse_words, read_words
 
 
@@ -50,13 +50,18 @@ def test_size_and_place_settle_what_looks_cannot(room):
     assert chances_of(logits, parts, nouns).argmax(axis=1).tolist() == [0, 2, 3]
 
 
-def test_siglip_gives_the_user_s_words_and_leaves_what_none_fits(room):
+def test_siglip_gives_the_user_s_words_and_leaves_what_none_fits(room, monkeypatch):
     parts = [room[name].changed(name=f"part_{i}") for i, name in enumerate(["chair_0", "table", "chair_1", "bowl"])]
     ball = trimesh.creation.icosphere(3, 0.2)
     parts.append(Part("part_4", ball.vertices + np.array([0, 1.5, 0]), ball.faces))
     named = name_parts(parts, siglip_folder(), "cpu", ["dining table", "chair", "tree", "sphere"])
     assert [entry.name for entry in named] == ["chair_1", "dining_table", "chair_2", "part_3", "sphere"]
     assert named[3].noun is None
+
+    # The next scene finds the model loaded and the words read.
+    monkeypatch.setattr(loaded_siglip(siglip_folder()), "tokenizer", None)
+    monkeypatch.setattr(Siglip, "__init__", None)
+    assert name_parts(parts[:1], siglip_folder(), "cpu", ["tree", "chair"])[0].name == "chair"
 
 
 def test_a_folder_counts_only_when_whole_and_a_damaged_one_is_named(tmp_path):
@@ -65,7 +70,7 @@ def test_a_folder_counts_only_when_whole_and_a_damaged_one_is_named(tmp_path):
     for file in FILES:
         assert find_siglip([tmp_path]) != folder
         with pytest.raises(SceneError, match=f"has no {file.name}"):
-            Siglip(folder)
+            loaded_siglip(folder)
         (folder / file.name).write_bytes(b"\0")
     assert find_siglip([tmp_path]) == folder
     with pytest.raises(SceneError, match="cannot be read"):

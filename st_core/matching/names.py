@@ -17,7 +17,7 @@ from ..geometry.rendering import render_parts
 from ..physics.kinds import find_kinds
 from ..settings import Rendering
 from ..settings.colouring import Naming
-from .siglip import SIZE, Siglip
+from .siglip import SIZE, loaded_siglip
 from .words import NOUNS, USUAL_SIZES, parse_words
 
 VIEW = Rendering(image_size=SIZE, elevation=25)
@@ -47,10 +47,10 @@ def name_parts(
     settings: Naming = Naming(),
 ) -> list[Named]:
     """`folder` holds SigLIP. Without words, ours are used."""
-    nouns, model = parse_words("\n".join(words or ())) or list(NOUNS), Siglip(Path(folder), device)
-    pictures = model.pictures([render_parts([part], VIEW).pixels for part in parts])
+    nouns, model = parse_words("\n".join(words or ())) or list(NOUNS), loaded_siglip(Path(folder))
+    pictures = model.pictures([render_parts([part], VIEW).pixels for part in parts], device)
     candidates = parse_words("\n".join([*nouns, *RIVALS]))  # each once: a word must not compete with itself
-    texts = model.texts([PROMPT.format(noun.replace("_", " ")) for noun in candidates])
+    texts = model.texts([PROMPT.format(noun.replace("_", " ")) for noun in candidates], device)
     chances = chances_of(SHARPNESS * pictures @ texts.T, parts, candidates)[:, : len(nouns)]
     chosen = [nouns[row.argmax()] if row.max() >= settings.certainty else None for row in chances]
     names = distinct_names([part.name for part in parts], chosen)

@@ -1,6 +1,8 @@
 """SigLIP, which puts pictures and words in one space: finding it, fetching it and running it."""
 
+import threading
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,10 +41,21 @@ def siglip_folder(
     return [(folder and file.find_in([folder])) or file.download(folder, progress) for file in FILES][-1].parent
 
 
-class Siglip:
-    """Its vectors [N, C] are of unit length."""
+def loaded_siglip(folder: Path) -> "Siglip":
+    """The last one that was used stays loaded, on the host, for as long as its files are the same."""
+    files = (file.find_in([folder]) for file in FILES)
+    return _remembered(folder, tuple(path and (path.stat().st_mtime_ns, path.stat().st_size) for path in files))
 
-    def __init__(self, folder: Path, device: str | torch.device = "cpu") -> None:
+
+@lru_cache(maxsize=1)
+def _remembered(folder: Path, stamps: object) -> "Siglip":
+    return Siglip(folder)
+
+
+class Siglip:
+    """Its vectors [N, C] are of unit length. A tower's weights are on the device only while it runs."""
+
+    def __init__(self, folder: Path) -> None:
         transformers = optional_module("transformers", "transformers", "Naming parts")
         for file in FILES:
             if not file.find_in([folder]):
@@ -60,18 +73,26 @@ class Siglip:
             raise SceneError(f"SigLIP in {folder} cannot be read ({one_line(error)}). Download it again.") from error
         if report["missing_keys"]:
             raise SceneError(f"{folder} holds another model than {NAME}: {min(report['missing_keys'])} is missing.")
-        self.model, self.device = model.eval().to(device), device
+        self.model, self._lock = model.eval(), threading.Lock()
+        self._known: dict[str, Floats] = {}
 
-    def pictures(self, pictures: Sequence[Bytes]) -> Floats:
+    def pictures(self, pictures: Sequence[Bytes], device: str | torch.device) -> Floats:
         """For RGB [SIZE, SIZE, 3]."""
         batches = torch.from_numpy(np.stack(pictures)).permute(0, 3, 1, 2).split(BATCH)
-        return self._vectors(self.model.vision_model, (batch / 127.5 - 1 for batch in batches))
+        return self._vectors(self.model.vision_model, (batch / 127.5 - 1 for batch in batches), device)
 
-    def texts(self, texts: Sequence[str]) -> Floats:
-        tokens = self.tokenizer(list(texts), padding="max_length", max_length=TOKENS, truncation=True)["input_ids"]
-        return self._vectors(self.model.text_model, torch.tensor(tokens).split(BATCH))
+    def texts(self, texts: Sequence[str], device: str | torch.device) -> Floats:
+        """Each text is read once: our words cost more than a room's pictures do."""
+        if new := [text for text in texts if text not in self._known]:
+            with self._lock:
+                tokens = self.tokenizer(new, padding="max_length", max_length=TOKENS, truncation=True)["input_ids"]
+            vectors = self._vectors(self.model.text_model, torch.tensor(tokens).split(BATCH), device)
+            self._known.update(zip(new, vectors, strict=True))
+        return np.stack([self._known[text] for text in texts])
 
-    def _vectors(self, tower: torch.nn.Module, batches: Iterable[torch.Tensor]) -> Floats:
-        with torch.no_grad():
-            vectors = torch.cat([tower(batch.to(self.device)).pooler_output.float().cpu() for batch in batches])
+    def _vectors(self, tower: torch.nn.Module, batches: Iterable[torch.Tensor], device: str | torch.device) -> Floats:
+        with self._lock, torch.no_grad():  # the call swaps the tower's weights while it lasts
+            weights = {name: each.to(device) for name, each in (*tower.named_parameters(), *tower.named_buffers())}
+            outputs = (torch.func.functional_call(tower, weights, batch.to(device)) for batch in batches)
+            vectors = torch.cat([output.pooler_output.float().cpu() for output in outputs])
         return torch.nn.functional.normalize(vectors, dim=1).numpy()
