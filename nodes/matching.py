@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ..st_core.errors import SceneError
 from ..st_core.settings import Colouring, Cropping, Rendering
-from .adapter import Managed, comfy_attention
+from .adapter import Managed
+from .operations import comfy_attention
 from .pairing import paired
 from .panels import as_image, shown_pictures
 from .picks import PARTS_HELP

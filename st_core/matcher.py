@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .devices import pick_device, pick_dtype, streamed_encoder
+from .devices import fitted, pick_device, pick_dtype
 from .errors import SceneError
 from .geometry.camera import Camera
 from .image.framing import ASPECT_TOLERANCE, Picture, PictureSource, prepare_image
@@ -42,15 +42,16 @@ class Matcher:
         """With the encoder of `mini`, of `partpacker` or in a folder. It is fetched from Hugging Face if need be."""
         device = pick_device(device)
         dtype, checkpoint = pick_dtype(device), read_encoder(_encoder_of(model))
-        built = cache(lambda: streamed_encoder(checkpoint, dtype, device))  # a scene with its camera never needs it
+        built = cache(lambda: fitted(checkpoint, dtype, device))  # a scene with its camera never needs it
         return cls.of(lambda *arguments: built()(*arguments), device, dtype)
 
     def matched(self, scene: Scene, picture: Picture | PictureSource) -> Scene:
         """With a newly fitted camera and its score. The parts stay as they are."""
         picture = _prepared(picture)
-        if self._last is None or self._last[0] is not picture:  # a picture's scenes come one after another
-            self._last = picture, Reference.of(picture.original, self.encode)
-        match = match_picture(scene.parts, self._last[1])
+        last = self._last  # a picture's scenes come one after another; read once, since another thread may match too
+        if last is None or last[0] is not picture:
+            last = self._last = picture, Reference.of(picture.original, self.encode)
+        match = match_picture(scene.parts, last[1])
         figures = {name: round(float(getattr(match, name)), 4) for name in ("outline", "edges", "features")}
         scene = replace(scene, camera=match.camera, score=round(float(match.score), 4))
         return scene.noting(matching=_identity(picture) | figures | {"poor": bool(match.is_poor)})

@@ -17,6 +17,7 @@ from st_core.geometry.sight import Window, look
 from st_core.matching.contours import overlap
 from st_core.matching.figure import FACES, Figure
 from st_core.matching.fitting import match_picture
+from st_core.matching.pose import Pull, Rig
 from st_core.matching.reference import Reference
 
 
@@ -127,3 +128,19 @@ def test_the_light_figure_keeps_thin_legs_and_ignores_a_far_speck(room):
     camera = Camera(128, 128, tuple(chair.bounds.mean(axis=0)), 3, 1.2, 30, 10)
     light = look(camera, figure.vertices, figure.faces[figure.owners == index], Window(128, 128))
     assert overlap(light.covered, look(camera, chair.vertices, chair.faces).covered) > 0.75
+
+
+def test_several_poses_step_at_once_as_each_does_alone_and_land_on_their_goals():
+    rig = Rig(Figure.of(STEPS), Reference.of(photograph(STEPS, ON_STEPS, 0), pooled))
+    truth, points = np.array([0.7, 0.4, 0.3, 0.1, -0.1, 0.6, 0.3]), rig.figure.samples(50)
+    pull = Pull.onto(points, rig.spots(truth, points), np.ones(len(points)))
+    poses = truth + np.random.default_rng(0).normal(0, 0.08, (4, 7))
+    alone = [rig.stepped(pose, pull, 0.01, 0.01) for pose in poses]
+    np.testing.assert_allclose(rig.stepped(poses, pull, 0.01, 0.01), alone, atol=1e-9)
+    jacobian, misses = rig._linearised(truth, pull)
+    np.testing.assert_allclose(
+        jacobian, (rig._linearised(truth + 1e-7 * np.eye(7), pull)[1] - misses) / 1e-7, atol=1e-5
+    )
+    for _ in range(12):
+        poses = rig.stepped(poses, pull)
+    np.testing.assert_allclose(poses, np.tile(truth, (4, 1)), atol=1e-3)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..errors import SceneError
-from ..geometry.arrays import Flags, Floats, Ints, face_normals
+from ..geometry.arrays import Flags, Floats, Ints, dot, face_normals
 from ..geometry.camera import Camera
 from ..geometry.part import Part
 from ..geometry.sight import Sight, Window, look
@@ -72,16 +72,17 @@ def _lightened(part: Part, normals: Floats, area: float, budget: float) -> tuple
     if len(part.faces) <= budget or area == 0:
         return part.vertices, part.faces, normals.T
     cell = np.sqrt(3 * area / budget)
-    facing = np.stack([np.bincount(part.faces.ravel(), np.repeat(axis, 3), len(part.vertices)) for axis in normals])
+    corners = np.ascontiguousarray(part.faces.T, np.intp)
+    facing = np.array([sum(np.bincount(at, axis, len(part.vertices)) for at in corners) for axis in normals])
     axis = np.abs(facing).argmax(axis=0)
-    side = 2 * axis + (np.take_along_axis(facing, axis[None], axis=0)[0] > 0)
-    x, y, z = ((part.vertices - part.bounds[0]) / cell).astype(np.int64).T
+    side = 2 * axis + (np.choose(axis, facing) > 0)
+    x, y, z = (np.subtract(part.vertices.T, part.bounds[0, :, None], order="C") / cell).astype(np.int64)
     clusters = np.unique((x << 43) + (y << 23) + (z << 3) + side, return_inverse=True)[1]
     vertices = (
         np.stack([np.bincount(clusters, axis) for axis in part.vertices.T], axis=1) / np.bincount(clusters)[:, None]
     )
     smooth = _unit(np.stack([np.bincount(clusters, axis) for axis in facing], axis=1))
-    a, b, c = clusters.take(part.faces.T)
+    a, b, c = clusters.take(corners)
     kept = np.flatnonzero((a != b) & (b != c) & (c != a))
     faces = np.stack([a[kept], b[kept], c[kept]], axis=1)
     # A face larger than a cell keeps its own normal; a small one takes its clusters'.
@@ -93,14 +94,19 @@ class Drawing:
     figure: Figure
     sight: Sight
 
-    @cached_property
-    def inside(self) -> Flags:
-        """The cells that are within the picture."""
-        camera, window = self.sight.camera, self.sight.window
-        x, y = (
+    @property
+    def _centres(self) -> tuple[Floats, Floats]:
+        """Of the columns and of the rows, in the picture's pixels."""
+        window = self.sight.window
+        return (
             window.left + (np.arange(window.columns) + 0.5) * window.step,
             window.top + (np.arange(window.rows) + 0.5) * window.step,
         )
+
+    @cached_property
+    def inside(self) -> Flags:
+        """The cells that are within the picture."""
+        camera, (x, y) = self.sight.camera, self._centres
         return ((y > 0) & (y < camera.height))[:, None] & (x > 0) & (x < camera.width)
 
     @cached_property
@@ -110,26 +116,25 @@ class Drawing:
     @cached_property
     def _surface(self) -> tuple[Floats, Floats]:
         """Points, in cells at the target's depth, and normals: each [3, rows, columns] in the camera's axes."""
-        sight, (rows, columns) = self.sight, np.nonzero(self.mask)
-        camera = sight.camera
-        cell = sight.window.step * camera.view_height / camera.height
-        points, normals = np.zeros((2, 3, *self.mask.shape), np.float32)
-        view = camera.to_view(sight.points(rows, columns)).T
-        own = camera.axes @ self.figure.normals[sight.face[rows, columns]].T
-        away = own[2] if camera.orthographic else (own * view).sum(axis=0)
-        points[:, rows, columns], normals[:, rows, columns] = view / cell, np.where(away > 0, -own, own)
-        return points, normals
+        camera, mask = self.sight.camera, self.mask
+        cell = self.sight.window.step * camera.view_height / camera.height
+        x, y = self._centres
+        view = camera.from_pixels(x, y[:, None], np.where(mask, self.sight.depth, camera.distance))
+        points = (np.moveaxis(view, -1, 0) * (mask / cell)).astype(np.float32)
+        normals = (camera.axes @ self.figure.normals.T).astype(np.float32).take(self.sight.face, axis=1)
+        away = normals[2] if camera.orthographic else dot(normals, points)
+        return points, normals * (np.copysign(np.float32(1), -away) * mask)
 
     @cached_property
     def lines(self) -> tuple[Flags, Flags]:
         """Whether a contour, a crease or a part's border runs below each cell, and whether one runs to its right."""
         points, normals = self._surface
-        owners = np.where(self.mask, self.figure.owners[self.sight.face], -1)
+        owners = np.where(self.mask, self.figure.owners.take(self.sight.face), -1)
         found = []
         for here, beside in ((np.s_[..., :-1, :], np.s_[..., 1:, :]), (np.s_[..., :-1], np.s_[..., 1:])):
             gap = points[beside] - points[here]
-            off_plane = np.maximum(*(np.abs((gap * normals[cells]).sum(axis=0)) for cells in (here, beside)))
-            bent = (normals[here] * normals[beside]).sum(axis=0) < CREASE
+            off_plane = np.maximum(*(np.abs(dot(gap, normals[cells])) for cells in (here, beside)))
+            bent = dot(normals[here], normals[beside]) < CREASE
             line = np.zeros_like(self.mask)
             line[here] = (owners[here] != owners[beside]) | (self.mask[here] & (bent | (off_plane > STEP)))
             line[here] &= self.inside[here] & self.inside[beside]

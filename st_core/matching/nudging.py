@@ -67,16 +67,19 @@ def nudge_of(layer: Layer, visible: Flags, scene_depth: Floats, grid: Grid, edge
     low, size = inner.min(axis=0) + corner_of(layer.box), np.ptp(inner, axis=0) + 1
     inner = inner[some(len(inner), OUTLINE_POINTS // 2)] + corner_of(layer.box)
     reach = min(REACH * grid.side, OWN_REACH * size.max())
-    stacked, last = edges.reshape(-1, edges.shape[2]), np.array(edges.shape[:0:-1]) - 0.5
+    spots = np.ascontiguousarray(np.vstack([cells, inner]).T[:, None], np.float32)
+    last = np.array(edges.shape[:0:-1], np.float32)[:, None, None] - 1
 
     def scores(moves: Floats) -> Floats:
         """Moves [M, 2, 2] say how far the low and the high side go along each axis."""
-        start, stretch = moves[:, None, 0], (moves[:, None, 1] - moves[:, None, 0]) / size
-        outline, within = ((own + start + (own - low) * stretch).clip(0, last) for own in (cells, inner))
-        outline[..., 1] += directions * edges.shape[1]
+        stretch = (moves[:, 1] - moves[:, 0]) / size
+        scales, shifts = (each.T[..., None].astype(np.float32) for each in (1 + stretch, moves[:, 0] - low * stretch))
+        columns, rows = np.minimum(np.maximum(spots * scales + shifts, 0), last).astype(np.int32)  # [M, N] each
+        places = rows * edges.shape[2] + columns
+        on_edges = edges.take(places[:, : len(cells)] + directions * edges[0].size).mean(axis=1)
         cost = RESTRAINT * np.sqrt((moves**2).mean(axis=1).sum(axis=1)) / reach
-        cost += (np.abs(stretch[:, 0]) > MOST_STRETCH).any(axis=1)
-        return np.asarray(at(stacked, outline).mean(axis=1) + at(grid.foreground, within).mean(axis=1) / 2 - cost)
+        cost += (np.abs(stretch) > MOST_STRETCH).any(axis=1)
+        return np.asarray(on_edges + grid.foreground.take(places[:, len(cells) :]).mean(axis=1) / 2 - cost)
 
     def pairs(radius: float, count: int) -> Floats:
         return np.stack(np.meshgrid(*[np.linspace(-radius, radius, count)] * 2), axis=-1).reshape(-1, 2)

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
-from ..geometry.arrays import Flags, Floats
+from ..geometry.arrays import Floats
 from ..geometry.camera import Camera
 from ..geometry.sight import Window
 from .figure import Drawing
 from .pose import AZIMUTH, ELEVATION, NEARNESS, Pose, Pull, Rig
-from .reference import Reference, patch_features, stretched
+from .reference import Reference, patch_features, patch_middles, stretched
 
 SHARPNESS = 20  # how much likelier a pairing is for each unit of cosine, as an exponent
 GUESSES = 60
@@ -48,33 +48,27 @@ class Patches:
         """For the patches that show the figure: the point [N, 3] at each one's middle, and its features [N, C]."""
         drawing, count = self.drawing, len(self.features)
         rows, columns = np.nonzero(stretched(drawing.mask, drawing.inside, count) > 0.25)
-        middles = stretched(_cells(drawing.mask), drawing.inside, count)[rows, columns]
         if not len(rows):
             return np.empty((0, 3)), self.features[rows, columns]
         nearest = distance_transform_edt(~drawing.mask, return_distances=False, return_indices=True)
-        down, across = middles.round().astype(int).T
+        across, down = patch_middles(drawing.inside, count, rows, columns).astype(int).T
         return drawing.sight.points(*nearest[:, down, across]), self.features[rows, columns]
-
-
-def _cells(grid: Flags) -> Floats:
-    """[rows, columns, 2]: each cell's row and column."""
-    return np.moveaxis(np.indices(grid.shape, np.float32), 0, -1)
 
 
 def _centred(features: Floats, weights: Floats | None = None) -> Floats:
     """[N, C] without what all the patches share, such as being grey."""
-    rest = features - np.average(features, axis=0, weights=weights)
-    return rest / np.linalg.norm(rest, axis=1, keepdims=True).clip(min=1e-6)
+    rest = features - (features.mean(axis=0) if weights is None else weights @ features / weights.sum())
+    return np.asarray(rest / np.sqrt(np.einsum("nc,nc->n", rest, rest))[:, None].clip(min=1e-6))
 
 
 def likeness(reference: Reference, patches: Patches) -> float:
     """The mean cosine of centred patches in the same place, over what either shows."""
     count = len(reference.features)
-    weights = np.maximum(*(stretched(seen.mask, seen.inside, count) for seen in (reference, patches.drawing))).ravel()
+    weights = np.maximum(reference.patch_shares, stretched(patches.drawing.mask, patches.drawing.inside, count)).ravel()
     stretch = cv2.resize(np.eye(len(patches.features), dtype=np.float32), (len(patches.features), count))
-    own = np.einsum("ab,bcx,dc->adx", stretch, patches.features, stretch, optimize=True)
+    own = stretch @ np.tensordot(stretch, patches.features, 1)
     a, b = (_centred(grid.reshape(count**2, -1), weights) for grid in (reference.features, own))
-    return float(np.average((a * b).sum(axis=1), weights=weights))
+    return float(np.average(np.einsum("nc,nc->n", a, b), weights=weights))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,19 +81,18 @@ class Pairing:
 
     @classmethod
     def of(cls, reference: Reference, patches: Patches) -> "Pairing | None":
-        count = len(reference.features)
-        rows, columns = np.nonzero(stretched(reference.mask, reference.inside, count) > 0.25)
+        rows, columns = np.nonzero(reference.patch_shares > 0.25)
         points, features = patches.anchors()
         if min(len(points), len(rows)) < 6:
             return None
         votes = np.exp(SHARPNESS * (_centred(reference.features[rows, columns]) @ _centred(features).T - 1))
         # A pairing counts when each is the other's choice, so that a plain wall, which is like any other, does not.
         odds = votes / np.sqrt(votes.sum(axis=0) * votes.sum(axis=1, keepdims=True))
-        spots = (_cells(reference.inside)[..., ::-1] + 0.5) / len(reference.mask)
-        return cls(stretched(spots, reference.inside, count)[rows, columns], points, odds)
+        spots = patch_middles(reference.inside, len(reference.features), rows, columns) / len(reference.mask)
+        return cls(spots.astype(np.float32), points, odds)
 
     def _near(self, rig: Rig, pose: Pose, reach: float) -> Floats:
-        spots = rig.spots(pose, self.points)
+        spots = rig.spots(pose, self.points).astype(np.float32)
         across, down = (self.spots[:, axis, None] - spots[:, axis] for axis in (0, 1))
         return self.odds * np.exp(-np.minimum((across**2 + down**2) / (2 * reach**2), 30))
 

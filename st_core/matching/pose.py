@@ -1,6 +1,7 @@
 """A camera as seven numbers that vary smoothly, and the step that fits them to points in the picture."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from .reference import Reference
 
 # Angles are in radians and lengths in the figure's radii. ZOOM is the logarithm of the view's height, and
 # NEARNESS the inverse of the distance, so that an orthographic camera is no special case.
-Pose = Floats  # [7]
+Pose = Floats  # [7]; or [B, 7], where several are worked on at once
 AZIMUTH, ELEVATION, ROLL, RIGHT, DOWN, ZOOM, NEARNESS = range(7)
 
 ORTHOGRAPHIC_UNDER = 0.02
@@ -24,12 +25,14 @@ LONGEST_STEP = 0.25
 
 
 def axes_of(pose: Pose) -> Floats:
-    return view_axes(*np.degrees(pose[:3]))
+    """[..., 3, 3]"""
+    each = [view_axes(*angles) for angles in np.degrees(pose[..., :3]).reshape(-1, 3).tolist()]
+    return np.reshape(each, (*pose.shape[:-1], 3, 3))
 
 
-def lens_of(pose: Pose) -> float:
+def lens_of(pose: Pose) -> Floats:
     """The view's height over its distance."""
-    return float(pose[NEARNESS] * np.exp(pose[ZOOM]))
+    return pose[..., NEARNESS] * np.exp(pose[..., ZOOM])
 
 
 def gap_between(a: Pose, b: Pose) -> float:
@@ -42,9 +45,9 @@ class Pull(NamedTuple):
     """Where points on the figure should be seen. Only the miss along each direction counts."""
 
     points: Floats  # [N, 3]
-    goals: Floats  # [N, 2]
+    goals: Floats  # [..., N, 2]
     directions: Floats  # [N, 2]
-    weights: Floats  # [N]
+    weights: Floats  # [..., N]
 
     @classmethod
     def onto(cls, points: Floats, goals: Floats, weights: Floats) -> "Pull":
@@ -78,22 +81,26 @@ class Rig:
     def drawn(self, pose: Pose, size: int) -> Drawing:
         return self.figure.drawn(self.camera(pose), self.reference.window.resized(size))
 
-    @property
+    @cached_property
     def _middle(self) -> Floats:
         """The spot of the picture's centre."""
         window = self.reference.window
         return window.to_cells(np.array([self.reference.width, self.reference.height]) / 2) / window.columns
 
     def _projection(self, pose: Pose, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        """Each point's place in the camera's axes, magnification, scale, and offset from the picture's centre."""
-        view = (points - self.figure.centre) @ (axes_of(pose).T / self.figure.radius)
-        magnification = 1 / np.maximum(1 + pose[NEARNESS] * view[:, 2:], 0.05)
-        scale = magnification * self.reference.height / self.reference.side / np.exp(pose[ZOOM])
-        return view, magnification, scale, (view[:, :2] - pose[[RIGHT, DOWN]]) * scale
+        """Each point's place in the camera's axes, magnification, scale, and offset from the picture's centre.
+
+        They are [3, ..., N], [..., N], [..., N] and [2, ..., N].
+        """
+        own, centred = pose.T[..., None], np.subtract(points.T, self.figure.centre[:, None], order="C")
+        view = (axes_of(pose) / self.figure.radius @ centred).swapaxes(0, -2)
+        magnification = 1 / np.maximum(1 + own[NEARNESS] * view[2], 0.05)
+        scale = magnification * (self.reference.height / self.reference.side / np.exp(own[ZOOM]))
+        return view, magnification, scale, (view[:2] - own[RIGHT : DOWN + 1]) * scale
 
     def spots(self, pose: Pose, points: Floats) -> Floats:
-        """Points [N, 3] -> [N, 2]."""
-        return self._projection(pose, points)[3] + self._middle
+        """Points [N, 3] -> [..., N, 2]."""
+        return self._projection(pose, points)[3].transpose(*range(1, pose.ndim + 1), 0) + self._middle
 
     def reframed(self, pose: Pose, scale: float, shift: Floats) -> Pose:
         """The pose whose spots, at the depth of the figure's centre, are scale * spots + shift."""
@@ -103,46 +110,62 @@ class Rig:
         moved[[RIGHT, DOWN]] -= (shift + (scale - 1) * self._middle) / per_radius
         return self._bounded(moved)
 
-    def varied(self, pose: Pose, points: Floats, azimuth: float, elevation: float, field_of_view: float) -> Pose:
-        """Turned by these degrees and given another lens, but framed to keep the points where they were."""
-        goals, other = self.spots(pose, points), pose.copy()
-        other[[AZIMUTH, ELEVATION]] += np.radians([azimuth, elevation])
-        pull = Pull.onto(points, goals, np.ones(len(points)))
+    def varied(self, pose: Pose, points: Floats, changes: Floats) -> Pose:
+        """[B, 7]: turned and given another lens, but framed to keep the points where they were.
+
+        `changes` [B, 3] are degrees: of azimuth and of elevation to add, and of the field of view.
+        """
+        others, changes = np.tile(pose, (len(changes), 1)), np.radians(changes)
+        others[:, [AZIMUTH, ELEVATION]] += changes[:, :2]
+        pull = Pull.onto(points, self.spots(pose, points), np.ones(len(points)))
         for _ in range(3):
-            other[NEARNESS] = 2 * np.tan(np.radians(field_of_view) / 2) / np.exp(other[ZOOM])
-            other = self.stepped(other, pull, held=(AZIMUTH, ELEVATION, ROLL, NEARNESS))
-        return other
+            others[:, NEARNESS] = 2 * np.tan(changes[:, 2] / 2) / np.exp(others[:, ZOOM])
+            others = self.stepped(others, pull, held=(AZIMUTH, ELEVATION, ROLL, NEARNESS))
+        return others
 
     def stepped(self, pose: Pose, pull: Pull, upright: float = 0, usual: float = 0, held: tuple[int, ...] = ()) -> Pose:
         """A Gauss-Newton step on the mean squared miss + upright roll^2 + usual (lens - USUAL_LENS)^2."""
-        points, goals, directions, weights = pull
-        if not weights.sum() > 0:
-            return pose
-        view, magnification, scale, offsets = self._projection(pose, points)
-        along = (directions * offsets).sum(axis=1, keepdims=True)
-        by_view = np.column_stack([directions * scale, -along * magnification * pose[NEARNESS]])
-        back = axes_of(pose).T
-        turns = [(axes_of(pose + 1e-5 * nudge) @ back - np.eye(3)) / 1e-5 for nudge in np.eye(7)[:3]]
-        by_angle = [(by_view * (view @ turn.T)).sum(axis=1) for turn in turns]
-        jacobian = np.column_stack([*by_angle, -by_view[:, :2], -along, -along * magnification * view[:, 2:]])
-        weighted = jacobian.T * (weights / weights.sum())
-        curvature = weighted @ jacobian + np.diag(DAMPING)
-        slope = weighted @ (directions * (offsets + self._middle - goals)).sum(axis=1)
-        lens, unit = lens_of(pose), np.eye(7)
-        by_lens = lens * unit[ZOOM] + np.exp(pose[ZOOM]) * unit[NEARNESS]
-        for weight, miss, gradient in ((upright, pose[ROLL], unit[ROLL]), (usual, lens - USUAL_LENS, by_lens)):
-            curvature += weight * np.outer(gradient, gradient)
-            slope += weight * miss * gradient
-        curvature[held, held] += 1e6
-        step = -np.linalg.solve(curvature, slope)
-        if not 0 <= pose[NEARNESS] + step[NEARNESS] <= self._nearest(pose):  # the others must not count on it
-            step = np.append(-np.linalg.solve(curvature[:-1, :-1], slope[:-1]), step[NEARNESS])
-        return self._bounded(pose + step * LONGEST_STEP / max(LONGEST_STEP, np.abs(step).max()))
+        jacobian, misses = self._linearised(pose, pull)
+        total = pull.weights.sum(axis=-1, keepdims=True)
+        weighted = jacobian * (pull.weights / np.where(total > 0, total, 1))[..., None, :]
+        curvature, slope = weighted @ jacobian.swapaxes(-1, -2) + np.diag(DAMPING), weighted @ misses[..., None]
+        curvature[..., ROLL, ROLL] += upright
+        slope[..., ROLL, 0] += upright * pose[..., ROLL]
+        if usual:
+            lens, by_lens = lens_of(pose), np.zeros_like(slope)
+            by_lens[..., ZOOM, 0], by_lens[..., NEARNESS, 0] = lens, np.exp(pose[..., ZOOM])
+            curvature += usual * by_lens * by_lens.swapaxes(-1, -2)
+            slope += usual * (lens - USUAL_LENS)[..., None, None] * by_lens
+        for index in held:
+            curvature[..., index, index] += 1e6
+        step = -np.linalg.solve(curvature, slope)[..., 0]
+        nearness = pose[..., NEARNESS] + step[..., NEARNESS]
+        if (is_out := (nearness < 0) | (nearness > self._nearest(pose))).any():  # the others must not count on it
+            others = -np.linalg.solve(curvature[..., :-1, :-1], slope[..., :-1, :])[..., 0]
+            step[..., :-1] = np.where(is_out[..., None], others, step[..., :-1])
+        step *= (total > 0) * LONGEST_STEP / np.abs(step).max(axis=-1, keepdims=True, initial=LONGEST_STEP)
+        return self._bounded(pose + step)
 
-    def _nearest(self, pose: Pose) -> float:
-        return float(2 * WIDEST / np.exp(pose[ZOOM]) / max(1, self.reference.width / self.reference.height))
+    def _linearised(self, pose: Pose, pull: Pull) -> tuple[Floats, Floats]:
+        """How each point's miss changes with the pose [..., 7, N], and those misses [..., N]."""
+        (x, y, z), magnification, scale, (right, down) = self._projection(pose, pull.points)
+        (across, below), goals = pull.directions.T, pull.goals
+        along = across * right + below * down
+        misses = along + across * (self._middle[0] - goals[..., 0]) + below * (self._middle[1] - goals[..., 1])
+        by_x, by_y, by_depth = across * scale, below * scale, -along * magnification
+        by_z = by_depth * pose[..., NEARNESS, None]
+        # Each angle turns the view about an axis: the scene's vertical, the level right, and the way ahead.
+        about_x, about_y, about_z = y * by_z - z * by_y, z * by_x - x * by_z, x * by_y - y * by_x
+        up, roll = axes_of(pose)[..., 1].T[..., None], pose[..., ROLL, None]
+        by_azimuth = -(up[0] * about_x + up[1] * about_y + up[2] * about_z)
+        by_elevation = np.cos(roll) * about_x + np.sin(roll) * about_y
+        jacobian = np.array([by_azimuth, by_elevation, about_z, -by_x, -by_y, -along, by_depth * z])
+        return jacobian.swapaxes(0, -2), misses
+
+    def _nearest(self, pose: Pose) -> Floats:
+        return 2 * WIDEST / np.exp(pose[..., ZOOM]) / max(1, self.reference.width / self.reference.height)
 
     def _bounded(self, pose: Pose) -> Pose:
-        pose[ELEVATION] = np.clip(pose[ELEVATION], -np.pi / 2, np.pi / 2)
-        pose[NEARNESS] = np.clip(pose[NEARNESS], 0, self._nearest(pose))
+        pose[..., ELEVATION] = np.minimum(np.maximum(pose[..., ELEVATION], -np.pi / 2), np.pi / 2)
+        pose[..., NEARNESS] = np.minimum(np.maximum(pose[..., NEARNESS], 0), self._nearest(pose))
         return pose

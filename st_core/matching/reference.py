@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -11,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..errors import SceneError
-from ..geometry.arrays import Flags, Floats
+from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.sight import Window
 
 # Square pictures [B, H, H, 3] in [0, 1] on the CPU, and the size to see them at -> [B, L, C], on any device.
 # The last (size / 14)^2 tokens are the patches, row by row.
 Encode = Callable[[Tensor, int], Tensor]
+T = TypeVar("T")
 
 PATCH = 14
 FEATURE_SIZE = 224
@@ -34,7 +36,9 @@ def patch_features(encode: Encode, pictures: Sequence[Floats], size: int) -> Flo
 
 
 def shrunk(image: Floats | Flags, size: int) -> Floats:
-    return np.asarray(cv2.resize(image.astype(np.float32), (size, size), interpolation=cv2.INTER_AREA), np.float32)
+    return np.asarray(
+        cv2.resize(image.astype(np.float32, copy=False), (size, size), interpolation=cv2.INTER_AREA), np.float32
+    )
 
 
 def stretched(image: Floats | Flags, inside: Flags, size: int) -> Floats:
@@ -43,11 +47,30 @@ def stretched(image: Floats | Flags, inside: Flags, size: int) -> Floats:
     return shrunk(image[top : top + max(down, 1), left : left + max(across, 1)], size)
 
 
+def patch_middles(inside: Flags, size: int, rows: Ints, columns: Ints) -> Floats:
+    """[N, 2]: the column and the row that the middles of these cells had, before they were `stretched`."""
+    left, top, across, down = cv2.boundingRect(inside.view(np.uint8))
+    return np.column_stack([left + (columns + 0.5) * across / size, top + (rows + 0.5) * down / size])
+
+
 def edge_field(image: Floats, spread: float) -> Floats:
     """[H, W, 2] for an image [H, W, ...]: the squared gradient at twice its angle, so that its sign drops out."""
     x, y = (cv2.Sobel(image, cv2.CV_32F, dx, 1 - dx, scale=1 / 8).reshape(*image.shape[:2], -1) for dx in (1, 0))
     xx, yy, xy = (np.einsum("hwc,hwc->hw", a, b) for a, b in ((x, x), (y, y), (x, y)))
-    return np.asarray(cv2.GaussianBlur(np.dstack([xx - yy, 2 * xy]), (0, 0), spread), np.float32)
+    return np.asarray(cv2.GaussianBlur(cv2.merge([xx - yy, 2 * xy]), (0, 0), spread), np.float32)
+
+
+def _by_size(method: Callable[["Reference", int], T]) -> Callable[["Reference", int], T]:
+    """Remembers in the reference itself, which `functools.cache` would keep alive."""
+
+    @wraps(method)
+    def remembered(reference: "Reference", size: int) -> T:
+        known: dict[int, T] = vars(reference).setdefault(f"_{method.__name__}", {})
+        if size not in known:
+            known[size] = method(reference, size)
+        return known[size]
+
+    return remembered
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,17 +127,28 @@ class Reference:
         return patch_features(self.encode, [stretched(self.pixels, self.inside, FEATURE_SIZE)], FEATURE_SIZE)[0]
 
     @cached_property
-    def _edges(self) -> dict[int, Floats]:
-        return {}
+    def patch_shares(self) -> Floats:
+        """[16, 16]: how much of each patch is foreground."""
+        return stretched(self.mask, self.inside, FEATURE_SIZE // PATCH)
 
+    @_by_size
+    def mask_at(self, size: int) -> Flags:
+        return shrunk(self.mask, size) > 0.5
+
+    @_by_size
+    def inside_at(self, size: int) -> Flags:
+        return shrunk(self.inside, size) > 0.9
+
+    @_by_size
     def edges(self, size: int) -> Floats:
         """[size, size, 2], as `edge_field` gives, but of length 0 to 1, with faint and strong contrast evened out."""
-        if size not in self._edges:
-            # The root lifts the shadows; the mask shows a white thing on white.
-            field = edge_field(shrunk(np.dstack([np.sqrt(self.pixels.clip(0)), self.mask / 2]), size), 0.6)
-            energy = np.linalg.norm(field, axis=2)
-            contrast = np.sqrt(energy)
-            usual = cv2.GaussianBlur(contrast, (0, 0), 3) + 0.008
-            within = cv2.erode((shrunk(self.inside, size) > 0.99).astype(np.uint8), np.ones((5, 5), np.uint8))
-            self._edges[size] = field * (within / (energy + 2 * usual**2))[..., None]
-        return self._edges[size]
+        field = edge_field(shrunk(self._tones, size), 0.6)
+        energy = np.linalg.norm(field, axis=2)
+        usual = cv2.GaussianBlur(np.sqrt(energy), (0, 0), 3) + 0.008
+        within = cv2.erode((shrunk(self.inside, size) > 0.99).astype(np.uint8), np.ones((5, 5), np.uint8))
+        return np.asarray(field * (within / (energy + 2 * usual**2))[..., None])
+
+    @cached_property
+    def _tones(self) -> Floats:
+        """The root lifts the shadows; the mask shows a white thing on white."""
+        return np.dstack([np.sqrt(self.pixels.clip(0)), self.mask / 2])

@@ -37,13 +37,13 @@ def at(grid: NDArray[Any], cells: Floats, outside: float = 0) -> NDArray[Any]:
     """A grid's values at columns and rows [..., 2]."""
     (rows, columns), x, y = grid.shape, cells[..., 0], cells[..., 1]
     inside = (x >= 0) & (x < columns) & (y >= 0) & (y < rows)
-    index = y.clip(0, rows - 1).astype(np.int32) * columns + x.clip(0, columns - 1).astype(np.int32)
+    index = y.clip(0.0, rows - 1.0).astype(np.intp) * columns + x.clip(0.0, columns - 1.0).astype(np.intp)
     return np.where(inside, grid.ravel().take(index), grid.dtype.type(outside))
 
 
 def centres(chosen: Flags) -> Floats:
     """[N, 2]: the column and the row of each chosen cell's centre."""
-    return np.argwhere(chosen)[:, ::-1] + 0.5
+    return np.array(np.divmod(np.flatnonzero(chosen), chosen.shape[1])[::-1]).T + 0.5
 
 
 def grown(chosen: Flags, cells: int = 1) -> Flags:
