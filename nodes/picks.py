@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from comfy_api.latest import io
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 VIEWPOINTS = {"Front": (35, 30), "Left": (-55, 30), "Back": (215, 30), "Top": (0, 90)}
 PICKER_SIZE = 448
 PARTS_HELP = 'Names, indices or kinds, between commas: 0, part_003, "a name, with a comma", kind:prop.'
+# Each click runs the node again, on the scene that ComfyUI has kept.
+_PICKERS: "WeakKeyDictionary[Scene, dict[str, Any]]" = WeakKeyDictionary()
 
 
 def parts_input(when_empty: str) -> io.Input:
@@ -74,11 +77,17 @@ def picker(scene: "Scene") -> dict[str, Any]:
 
 
 @contextmanager
-def picking(scene: "Scene", parts: str, chosen_for: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
-    """The selected parts' names, and the picker, which is also shown if the selection or the edit is refused."""
+def picking(scene: "Scene", parts: str, chosen_for: str) -> Iterator[dict[str, Any]]:
+    """The picker, which is also shown if the selection or the edit is refused."""
+    if scene not in _PICKERS:
+        _PICKERS[scene] = picker(scene)
+    with shown_on_failure(shown := dict(_PICKERS[scene])):
+        check_picks(scene, parts, chosen_for)
+        yield shown
+
+
+def picked(scene: "Scene", parts: str) -> list[str]:
+    """The selected parts' names."""
     from ..st_core.selection import split_names
 
-    shown = picker(scene)
-    with shown_on_failure(shown):
-        check_picks(scene, parts, chosen_for)
-        yield [part.name for part in scene.select(*split_names(parts))], shown
+    return [part.name for part in scene.select(*split_names(parts))]

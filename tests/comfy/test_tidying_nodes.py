@@ -54,3 +54,12 @@ def test_kinds_select_what_is_moved_recoloured_and_dropped(graph):
 def test_a_kind_with_no_parts_does_not_mean_all_parts(graph):
     with pytest.raises(Failed, match="no part of kind:wall"):
         graph.values(graph.SceneToMeshes(scene=loaded(graph, yard()), parts="kind:wall").at(2))
+
+
+def test_a_click_does_not_draw_the_picker_again_but_another_scene_does(graph):
+    def views(scene, parts):
+        node = graph.MoveParts(scene=scene, parts=parts, x=0.1)
+        return graph.run()[node[0]]["scenetransporter_parts"][0]["views"], node
+
+    first, moved = views(scene := loaded(graph, yard()), "ball")
+    assert views(scene, "crate")[0] == first != views(moved, "crate")[0]
