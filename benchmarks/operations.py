@@ -1,9 +1,11 @@
-"""Times each scene operation on a million faces, in 50 parts, in 500, and in 50 with textures.
+"""Times each scene operation on a million faces, in 50 parts (plain), in 500 (many), and in 50 with textures.
 
 python -m benchmarks.operations
 """
 
-from collections.abc import Callable
+import argparse
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +23,8 @@ from st_core.geometry.part import Part
 from st_core.geometry.solids import solid_arrays
 from st_core.settings import Rendering
 
-from .measure import hardware, print_table, timed
+from .costs import Cost, cost_of, print_costs
+from .measure import hardware
 
 
 def heap(parts: int, faces: int) -> st.Scene:
@@ -56,6 +59,7 @@ def textured(scene: st.Scene, charts: int = 50) -> st.Scene:
 
 
 def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
+    """For a scene of at least ten parts."""
     folders = (folder / str(number) for number in count())
 
     def exported(*formats: str) -> Callable[[st.Scene], object]:
@@ -64,9 +68,14 @@ def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
     return {
         "separate": st.Scene.separated,
         "simplify to a fifth": lambda scene: scene.simplified(scene.face_count // 5),
-        "drop, keep and rename": lambda scene: scene.drop(1).keep(*range(40)).rename({3: "chair"}),
+        "drop, keep and rename": lambda scene: scene.drop(1).keep(*range(9)).rename({3: "mine"}),
+        "move, recolour and label": lambda scene: scene.moved(1, x=1).recoloured(2, colour="red").labelled(3, mass=1),
         "merge ten": lambda scene: scene.merge(*range(10)),
-        "replace a part": lambda scene: scene.with_mesh(0, scene.parts[0].mesh),
+        "split by a plane": lambda scene: scene.split(0, st.Plane("x")),
+        "replace a part": lambda scene: scene.with_mesh(2, scene.parts[2].mesh),
+        "tidy": st.Scene.tidied,
+        "find tears": lambda scene: scene.torn,
+        "find kinds": lambda scene: scene.kinds,
         "place": st.Scene.placed,
         "render": lambda scene: st.render(scene, Rendering(explode=0.5)),
         "overlap": lambda scene: measure_overlap(scene.parts),
@@ -77,24 +86,30 @@ def operations(folder: Path) -> dict[str, Callable[[st.Scene], object]]:
     }
 
 
+def time_on(scene: st.Scene, works: Mapping[str, Callable[[st.Scene], object]]) -> dict[str, Cost]:
+    """Each gets a copy, of which nothing has been measured yet."""
+    return {
+        name: cost_of(partial(work, scene.with_parts(part.painted(part.paint) for part in scene.parts)))
+        for name, work in works.items()
+    }
+
+
+SCENES: dict[str, Callable[[], st.Scene]] = {
+    "plain": lambda: heap(50, 1_000_000),
+    "many": lambda: heap(500, 1_000_000),
+    "textured": lambda: textured(heap(50, 1_000_000)),
+}
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=[*SCENES])
     print(hardware(torch.device("cpu")), "\n")
-    scenes = [heap(50, 1_000_000), heap(500, 1_000_000)]
-    scenes.append(textured(scenes[0]))
-
-    def fresh(scene: st.Scene) -> st.Scene:
-        """With nothing measured yet."""
-        return scene.with_parts(part.painted(part.paint) for part in scene.parts)
-
-    columns = []
-    for scene in scenes:
+    columns = {}
+    for name in parser.parse_args().scenes:
         with TemporaryDirectory() as folder:
-            each = operations(Path(folder))
-            columns.append([timed(lambda run=run, scene=scene: run(fresh(scene)), 2)[0] for run in each.values()])  # type: ignore[misc]
-    print_table(
-        ["Seconds", *(scene.summary() for scene in scenes[:2]), "The first, textured"],
-        list(zip(each, *columns, strict=True)),
-    )
+            columns[name] = time_on(SCENES[name](), operations(Path(folder)))
+    print_costs(columns)
 
 
 if __name__ == "__main__":
