@@ -59,7 +59,7 @@ class Inputs:
         camera = random_camera(scene.parts, seed, False)
         picture = Image.fromarray(photograph(scene.parts, camera, seed))
         size = [round(length * side / max(picture.size)) for length in picture.size]
-        picture.resize(size).save(made.picture, compress_level=1)  # type: ignore[arg-type]
+        picture.resize(size).save(made.picture, compress_level=1)
         Image.fromarray(np.tile(np.arange(size[0]) > size[0] / 2, (size[1], 1))).convert("L").save(made.mask)
         Image.open(EXAMPLE_PICTURES["pillars"]).resize((side, side)).save(made.blocks, quality=92)
         print(f"{name}: {scene.summary()}, and a picture of {size[0]} x {size[1]}", flush=True)

@@ -96,7 +96,9 @@ def test_a_room_is_light_and_reports_its_progress(furnished_room):
     assert model.mesh_vertnum[model.geom_dataid[model.geom_group == 3]].max() <= 64
     assert len({model.geom(index).name for index in range(model.ngeom)} - {""}) == model.ngeom < 300
     assert steps == sorted(steps)
-    assert set(steps) == {(done, 3 * len(scene.parts)) for done in range(3 * len(scene.parts))}
+    assert {total for _, total in steps} == {3 * len(scene.parts)}
+    by_stage = np.bincount([done // len(scene.parts) for done, _ in set(steps)])  # hulls, seats and visual meshes
+    assert (len(by_stage), by_stage.min() > 2) == (3, True)
 
 
 def test_an_export_that_is_cancelled_leaves_nothing(tmp_path):

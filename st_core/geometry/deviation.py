@@ -1,9 +1,8 @@
 """How far two surfaces stray from each other."""
 
-from functools import cached_property
-
 import numpy as np
 
+from ..threads import cached
 from .arrays import Floats, Ints, blend
 from .nearest import Nearest
 from .shape import Shape
@@ -20,18 +19,18 @@ class Surface:
     def __init__(self, shape: Shape) -> None:
         self.shape, self.size = shape, float(np.ptp(shape.bounds, axis=0).max())
 
-    @cached_property
+    @cached
     def points(self) -> Floats:
         """[P, 3]. What sticks out has vertices, and what spans a gap has large faces."""
         vertices, faces = self.shape.vertices, self.shape.faces
         triangles = vertices[faces[:: 1 + len(faces) * len(BETWEEN) // MOST_POINTS]]
         return np.vstack([vertices[:: 1 + len(vertices) // MOST_POINTS], (BETWEEN @ triangles).reshape(-1, 3)])
 
-    @cached_property
+    @cached
     def nearest(self) -> Nearest:
         return Nearest(self.shape, samples_a_face=6)
 
-    @cached_property
+    @cached
     def shells(self) -> Ints:
         return label_shells(self.shape.faces, len(self.shape.vertices))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from io import BytesIO
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import SceneError
+from ..threads import cached
 from .arrays import Bytes, Floats, Ints
 from .colours import Colour, to_linear
 
@@ -39,7 +39,7 @@ class Bitmap:
         )
         return cls(file.getvalue())
 
-    @cached_property
+    @cached
     def pixels(self) -> Bytes:
         """RGBA [H, W, 4]."""
         try:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import Flags, Floats, Ints, ragged_range
+from .arrays import Flags, Floats, Ints, by_corner, ragged_range
 
 BAND_HITS = 2_000_000
 
@@ -73,7 +73,7 @@ def _cast(coordinates: tuple[Floats, ...], faces: Ints, size: int, first_row: In
 
 def _from_the_top(faces: Ints, y: Floats) -> list[Ints]:
     """The corners [F] in the order of their rows. Three exchanges are far quicker than sorting rows of three."""
-    corners = list(faces.T.astype(np.intp, order="C"))
+    corners = list(by_corner(faces))
     for one, other in ((0, 1), (1, 2), (0, 1)):
         change = (y.take(corners[other]) < y.take(corners[one])) * (corners[other] - corners[one])
         corners[one], corners[other] = corners[one] + change, corners[other] - change

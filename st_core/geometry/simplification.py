@@ -1,8 +1,8 @@
 """Bringing parts under a face budget, with each still whole and close to what it was."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,12 +12,13 @@ from scipy.spatial import KDTree
 
 from ..errors import SceneError
 from ..settings import Simplifying
+from ..threads import each
 from .arrays import Floats, Ints, face_normals
 from .collapse import Collapsible
 from .deviation import Surface
 from .drafts import drafts_of
 from .meshes import outward, welded, with_distinct_vertices
-from .part import Dropped, Part, bounds_of
+from .part import Dropped, Part, bounds_of, face_count
 from .separation import separate
 from .shape import Shape
 from .transfer import after_decimating
@@ -64,9 +65,9 @@ def simplify(
 
     `report` is told the share of the drafts that are done, and may raise to cancel.
     """
-    if sum(len(part.shape.faces) for part in parts) <= settings.faces:
+    if sum(map(face_count, parts)) <= settings.faces:
         return list(parts), []
-    originals = {part.name: outward(part) for part in parts}
+    originals = {part.name: part for part in each(outward, parts, face_count)}
     job = _Job(list(originals.values()), settings, report)
     outcome = job.best_outcome(ground)
     # Cuts can also take a wafer that lay along a neighbour. That is no loss, so the limit holds for the parts uncut.
@@ -104,7 +105,7 @@ class _Job:
     @cached_property
     def start(self) -> Collapsible:
         drafts = ((surface.shape, self.units[shape]) for shape, surface in self.drafts.items())
-        scaled = [Shape((each.vertices - each.bounds[0]) / unit, each.faces) for each, unit in drafts]
+        scaled = [Shape((own.vertices - own.bounds[0]) / unit, own.faces) for own, unit in drafts]
         tolerances = [TOLERANCE * min(self.drafts[shape].size / unit, 2) for shape, unit in self.units.items()]
         return Collapsible.of(scaled, self.copies.tolist(), self.floors.tolist(), tolerances)
 
@@ -122,7 +123,7 @@ class _Job:
             outcome = self._within_budget(mesh, target, ground)
             faults = self.faults(outcome.parts)
             outcomes.append(outcome._replace(distance=max((fault.share for fault in faults), default=0)))
-            best = int(np.argmin([each.distance for each in outcomes]))
+            best = int(np.argmin([own.distance for own in outcomes]))
             is_enough = outcomes[best].distance < PROMISE and len(outcomes) > 1
             # If the budget itself forces such distances, no weights will help.
             is_enough |= outcome.tolerance > max(PROMISE, outcomes[best].distance / 1.5)
@@ -132,7 +133,7 @@ class _Job:
 
     def faults(self, parts: Sequence[Part]) -> list[_Fault]:
         originals = {part.name: part for part in self.parts}
-        return [fault for part in parts if (fault := self._fault(part, originals[part.name]))]
+        return list(filter(None, each(lambda part: self._fault(part, originals[part.name]), parts)))
 
     def _with_shapes(self, shapes: dict[Shape, Shape]) -> list[Part]:
         for old, new in shapes.items():
@@ -142,10 +143,10 @@ class _Job:
 
     def _shapes_of(self, mesh: Collapsible) -> dict[Shape, Shape]:
         """What each original has become, in its coordinates."""
-        each = zip(self.drafts.items(), self.units.values(), mesh.meshes(), strict=True)
+        triples = zip(self.drafts.items(), self.units.values(), mesh.meshes(), strict=True)
         return {
             old: Shape(vertices * unit + drafted.shape.bounds[0], faces)
-            for (old, drafted), unit, (vertices, faces) in each
+            for (old, drafted), unit, (vertices, faces) in triples
         }
 
     def _within_budget(self, mesh: Collapsible, target: int, ground: str | None) -> _Outcome:
@@ -156,7 +157,7 @@ class _Job:
             reduced = mesh.reduced(target)
             uncut = self._with_shapes(self._shapes_of(reduced))
             parts, dropped = (uncut, []) if ground is None else separate(uncut, ground)
-            count = sum(len(part.shape.faces) for part in parts)
+            count = sum(map(face_count, parts))
             loosened = float(reduced.tolerances[0] / self.start.tolerances[0])
             if most < count <= budget:
                 best, most = _Outcome(parts, dropped, uncut, target, TOLERANCE * loosened), count
@@ -255,8 +256,13 @@ def _repainted(parts: Sequence[Part], originals: dict[str, Part]) -> list[Part]:
     for part in parts:
         if part.shape.faces is not (old := originals[part.name]).shape.faces:
             pairs[part.shape] = old.shape if part.pose is old.pose else old.posed
-    with ThreadPoolExecutor(PAINTERS) as pool:
-        painted = dict(zip(pairs, pool.map(after_decimating, pairs.values(), pairs), strict=True))
+    room = threading.Semaphore(PAINTERS)
+
+    def repainted(shape: Shape) -> Shape:
+        with room:
+            return after_decimating(pairs[shape], shape)
+
+    painted = dict(zip(pairs, each(repainted, pairs), strict=True))
     # A coarse barrel has corners, but still no turn.
     return [
         part.changed(shape=painted[part.shape], turn=originals[part.name].axes)

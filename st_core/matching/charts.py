@@ -5,15 +5,16 @@ that the camera sees, so simplifying leaves the pictured side as it was.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from ..geometry.arrays import Flags, Floats, Ints, face_normals
+from ..geometry.arrays import Flags, Floats, Ints, by_corner, face_normals
 from ..geometry.camera import view_axes
 from ..geometry.raster import cast_rays
+from ..threads import cached, each
 from .ownership import Claim
 from .visibility import AROUND, at, centres, corner_of, nearest_of, some
 
@@ -35,6 +36,7 @@ class Chart:
     """Some of a part's faces, seen from one side on a grid of its own."""
 
     faces: Ints  # [N], of the part's
+    spots: NDArray[np.complex64]  # [N, 3]: their corners' columns and rows, which as one number move in one step
     axes: Floats  # [3, 3]: right, down and away
     origin: Floats  # [3]: the grid's top left corner
     cell: float
@@ -42,11 +44,7 @@ class Chart:
     depth: Floats  # [rows, columns], from the origin, in cells
     is_sharp: bool  # whether it is worth the picture's resolution
 
-    def to_cells(self, points: Floats) -> Floats:
-        """Points [V, 3] -> [3, V]: column, row and depth."""
-        return np.asarray((self.axes / self.cell) @ points.T - (self.axes @ self.origin / self.cell)[:, None])
-
-    @cached_property
+    @cached
     def nearest(self) -> tuple[Floats, Ints]:
         """For each cell: how far the nearest covered one is, and its flat index."""
         return nearest_of(self.face >= 0)
@@ -86,13 +84,16 @@ class Layout:
             # Through a wide lens the camera also sees what is edge-on from there.
             for side, axes in enumerate(SIDES):
                 charts += self._peeled(self.free & shown & (sides == side), shown, axes)
-        for side, axes in enumerate(SIDES):
-            if len(faces := np.flatnonzero(self.free & (sides == side))):
-                few = faces[some(len(faces), 200)]
-                spots = self.part.vertices[self.part.faces[few]].mean(axis=1), self.layer.normals[:, few].T
-                is_sharp = is_mirrored is not None and bool(is_mirrored(*spots).mean() > 0.08)
-                charts.append(self._drawn(faces, axes, MIRRORED * self.fine if is_sharp else self.coarse, is_sharp)[0])
-        return charts
+
+        def side_chart(side: int) -> Chart:
+            faces = rest[side]
+            few = faces[some(len(faces), 200)]
+            spots = self.part.vertices[self.part.faces[few]].mean(axis=1), self.layer.normals[:, few].T
+            is_sharp = is_mirrored is not None and bool(is_mirrored(*spots).mean() > 0.08)
+            return self._drawn(faces, SIDES[side], MIRRORED * self.fine if is_sharp else self.coarse, is_sharp)[0]
+
+        rest = {side: faces for side in range(len(SIDES)) if len(faces := np.flatnonzero(self.free & (sides == side)))}
+        return charts + each(side_chart, rest, lambda side: len(rest[side]))
 
     def _sides(self) -> Ints:
         """[F]: which of SIDES each face looks at. The uneven weights keep a 45 degree plane whole."""
@@ -103,10 +104,10 @@ class Layout:
 
     def _smooth_normals(self) -> Floats:
         """[3, F]. A groove or a tile's edge that is finer than a cell goes with the surface around it."""
-        normals, corners = self.layer.normals, self.part.faces.T
+        normals = self.layer.normals
         if len(self.free) > MOST_SMOOTHED:
             return normals
-        smooth = face_normals(self.part.vertices, self.part.faces)
+        smooth, corners = face_normals(self.part.vertices, self.part.faces), by_corner(self.part.faces)
         is_small = np.einsum("xf,xf->f", smooth, smooth) < self.coarse**4
         for _ in range(2):
             sums = np.stack([np.bincount(corners.ravel(), np.tile(axis, 3)) for axis in smooth])
@@ -135,20 +136,27 @@ class Layout:
                 return
             faces = np.flatnonzero(chosen)
             chart, covered = self._drawn(faces, axes, FINE * self.fine, True)
-            kept = faces if layer == LAYERS - 1 else faces[~covered()]
-            self.free[kept] = False
-            if len(kept):
-                yield Chart(kept, axes, chart.origin, chart.cell, chart.face, chart.depth, True)
+            if layer < LAYERS - 1:
+                kept = np.flatnonzero(~covered())
+                chart = replace(chart, faces=faces.take(kept), spots=chart.spots.take(kept, axis=0))
+            self.free[chart.faces] = False
+            if len(chart.faces):
+                yield chart
             chosen = chosen & self.free & shown
+
+    def _own_mesh(self, faces: Ints) -> tuple[Floats, Ints]:
+        """The vertices and corners of those faces alone, so that a small chart of a large part is little work."""
+        corners, used = self.part.faces.take(faces, axis=0).astype(np.intp), np.zeros(len(self.part.vertices), bool)
+        used[corners] = True
+        kept, numbers = np.flatnonzero(used), np.empty(len(used), np.intp)
+        numbers[kept] = np.arange(len(kept))
+        return self.part.vertices.take(kept, axis=0), numbers.take(corners)
 
     def _drawn(self, faces: Ints, axes: Floats, cell: float, is_sharp: bool) -> tuple[Chart, Callable[[], Flags]]:
         """The chart, and a way to ask which of its faces another one covers."""
-        corners, start = self.part.faces.take(faces, axis=0), self.part.bounds[0]
-        view = axes @ self.part.vertices.T - (axes @ start)[:, None]
-        used = np.zeros(len(self.part.vertices), bool)
-        used[corners] = True
-        own = view.compress(used, axis=1)
-        low, extent = own.min(axis=1), np.ptp(own[:2], axis=1)
+        (vertices, corners), start = self._own_mesh(faces), self.part.bounds[0]
+        view = axes @ vertices.T - (axes @ start)[:, None]
+        low, extent = view.min(axis=1), np.ptp(view[:2], axis=1)
         cell = max(cell, float(extent.max()) / MOST_CELLS)
         low -= PADDING * cell
         view -= low[:, None]
@@ -161,7 +169,7 @@ class Layout:
         depth, face = np.full((rows, columns), np.inf), np.full((rows, columns), -1, np.int32)
         # A rod that is thinner than a cell may slip between the rays, so some faces also mark their own cell.
         few = some(len(faces), 4000)
-        x, y, z = view[:, corners[few]].mean(axis=2)
+        x, y, z = view.take(corners.take(few, axis=0).T, axis=1).mean(axis=1)
         marked = y.astype(int) * columns + x.astype(int)
         np.minimum.at(depth.ravel(), pixel, hits.depth)
         missed = np.isinf(depth.take(marked))
@@ -178,4 +186,5 @@ class Layout:
             behind[hits.face[hits.depth > furthest.take(pixel)]] = True
             return np.asarray(behind)
 
-        return Chart(faces, axes, start + low @ axes, cell, face, depth, is_sharp), covered
+        spots = (view[0] + 1j * view[1]).astype(np.complex64).take(corners)
+        return Chart(faces, spots, axes, start + low @ axes, cell, face, depth, is_sharp), covered

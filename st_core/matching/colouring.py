@@ -1,10 +1,12 @@
 """Parts in the colours of their picture."""
 
 import math
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from io import BytesIO
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +20,11 @@ from ..geometry.paint import Paint
 from ..geometry.part import Part
 from ..geometry.shape import Shape
 from ..settings.colouring import Colouring
+from ..threads import each
 from .guessing import Guess, guesses
 from .ownership import Claim, claims_on
 from .texturing import Texturing
-from .visibility import MOST_THREADS, Grid, each
+from .visibility import Grid
 
 # A small picture is resampled twice on its way to the screen, and stays sharper with more texels than pixels.
 LEAST_DETAIL = 1.5
@@ -45,11 +48,12 @@ def colour_parts(
     New paint replaces old, except on a part of which the picture shows nothing.
     """
     grid, claims = claims_on(parts, camera, original)
-    guessed = guesses(claims, each(lambda claim: Guess.of(claim, grid) if claim.has_colours else None, claims), grid)
+    guessed = guesses(claims, [Guess.of(claim, grid) if claim.has_colours else None for claim in claims], grid)
     is_flat, bare = is_poor or settings.paint == "flat", cache(_bare)
     boxes = [claim.trusted.size for claim in claims if claim.has_colours] or [1]
     wanted = max(grid.window.step, LEAST_DETAIL) if settings.paint == "texture" else 1.0
     detail = min(wanted, math.sqrt(MOST_TEXELS / sum(boxes)))
+    room = threading.Semaphore(max(int(TEXELS_AT_ONCE / (max(boxes) * detail**2)), 1))
 
     def coloured(claim: Claim, guess: Guess) -> Part:
         part = claim.layer.part
@@ -57,10 +61,13 @@ def colour_parts(
             return part
         if is_flat:
             return _flat(part.changed(shape=bare(part.shape), colour=guess.colour), _is_double_sided(claim))
-        return _painted(claim, grid, guess, detail, settings).changed(colour=guess.colour)
+        with room:
+            return _painted(claim, grid, guess, detail, settings).changed(colour=guess.colour)
 
-    threads = 1 if is_flat else int(np.clip(TEXELS_AT_ONCE / (max(boxes) * detail**2), 1, MOST_THREADS))
-    return Coloured(each(coloured, claims, guessed, threads=threads), [claim.seen for claim in claims])
+    pairs = zip(claims, guessed, strict=True)
+    # Flat colours are no work, and parts that share a shape must get the same bare one.
+    done = list(starmap(coloured, pairs)) if is_flat else each(lambda pair: coloured(*pair), pairs)
+    return Coloured(done, [claim.seen for claim in claims])
 
 
 def _is_double_sided(claim: Claim) -> bool:

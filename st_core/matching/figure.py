@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from ..errors import SceneError
-from ..geometry.arrays import Flags, Floats, Ints, dot, face_normals
+from ..geometry.arrays import Flags, Floats, Ints, by_corner, dot, face_normals
 from ..geometry.camera import Camera
-from ..geometry.part import Part
+from ..geometry.part import Part, face_count
 from ..geometry.sight import Sight, Window, look
+from ..threads import each
 
 FACES = 24_000
 CREASE = np.cos(np.radians(40))
@@ -32,13 +33,14 @@ class Figure:
 
     @classmethod
     def of(cls, parts: Sequence[Part]) -> "Figure":
-        normals = [face_normals(part.vertices, part.faces) for part in parts]
+        normals = each(lambda part: face_normals(part.vertices, part.faces), parts, face_count)
         areas = np.array([np.sqrt(np.einsum("xf,xf->f", own, own)).sum() / 2 for own in normals])
         if not areas.sum() > 0:
             raise SceneError("The scene has no surface to match with the picture.")
         # By the root of the area, since a chair needs nearly as many faces as the floor under it.
         budgets = FACES * np.sqrt(areas) / np.sqrt(areas).sum()
-        meshes = [_lightened(*each) for each in zip(parts, normals, areas, budgets, strict=True)]
+        jobs = zip(parts, normals, areas, budgets, strict=True)
+        meshes = each(lambda job: _lightened(*job), jobs, lambda job: face_count(job[0]))
         offsets = np.cumsum([0, *(len(vertices) for vertices, *_ in meshes)])
         vertices, faces, directions = (np.concatenate(arrays) for arrays in zip(*meshes, strict=True))
         owners = np.repeat(np.arange(len(parts)), [len(own) for _, own, _ in meshes])
@@ -72,7 +74,7 @@ def _lightened(part: Part, normals: Floats, area: float, budget: float) -> tuple
     if len(part.faces) <= budget or area == 0:
         return part.vertices, part.faces, normals.T
     cell = np.sqrt(3 * area / budget)
-    corners = np.ascontiguousarray(part.faces.T, np.intp)
+    corners = by_corner(part.faces)
     facing = np.array([sum(np.bincount(at, axis, len(part.vertices)) for at in corners) for axis in normals])
     axis = np.abs(facing).argmax(axis=0)
     side = 2 * axis + (np.choose(axis, facing) > 0)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..geometry.part import Part
+from ..threads import together
 from .contours import aligned, edge_agreement, explored, outline_iou, outline_starts
 from .figure import Figure
 from .patches import CLOSE_UP, WHOLE, Pairing, Patches, patch_starts
@@ -31,7 +32,8 @@ class _Candidate(NamedTuple):
 
 def match_picture(parts: Sequence[Part], reference: Reference) -> Match:
     """The camera and the score. Only the parts' shapes count, and the same input gives the same match."""
-    rig = Rig(Figure.of(parts), reference)
+    # The first stays on this thread, as all calls of the encoder do.
+    rig = Rig(together(lambda: reference.features, lambda: Figure.of(parts))[1], reference)
     poses = _by_patches(rig) if reference.fills_frame else _by_outline(rig)
     return _judged(rig, _distinct((aligned(rig, pose, (168, 224)) for pose in poses), 2), FEATURE_SIZE)[0].match
 

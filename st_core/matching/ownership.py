@@ -9,9 +9,10 @@ from scipy.ndimage import gaussian_filter
 
 from ..geometry.arrays import Bytes, Flags, Floats, Ints
 from ..geometry.camera import Camera
-from ..geometry.part import Part
+from ..geometry.part import Part, face_count
+from ..threads import each, together
 from .nudging import Nudge, edge_strengths, nudge_of
-from .visibility import Box, Grid, Layer, at, corner_of, each, front_most, grown, nearest_of
+from .visibility import Box, Grid, Layer, at, corner_of, front_most, grown, nearest_of
 
 LEVELS = 16  # of each channel, in a histogram of colours
 # As shares of the foreground's side: how far a neighbour's colours may stray, and how far they usually do.
@@ -58,17 +59,22 @@ class Claim:
 def claims_on(parts: Sequence[Part], camera: Camera, original: Bytes) -> tuple[Grid, list[Claim]]:
     """`original` is RGBA [H, W, 4]. It may be the camera's picture at another size."""
     camera, grid = replace(camera, width=original.shape[1], height=original.shape[0]), Grid.of(original)
-    layers = each(lambda part: Layer.of(part, camera, grid), parts)
+    layers, edges, clear = together(
+        lambda: each(lambda part: Layer.of(part, camera, grid), parts, face_count),
+        lambda: edge_strengths(grid),
+        lambda: ~grown(~grid.foreground) & ~_halo(grid),
+    )
     owners, depth = front_most(grid, [layer.box for layer in layers], [layer.sight.depth for layer in layers])
-    visible, edges = [owners[layer.box] == index for index, layer in enumerate(layers)], edge_strengths(grid)
+    visible, places = [owners[layer.box] == index for index, layer in enumerate(layers)], range(len(parts))
 
-    def nudged(layer: Layer, own: Flags) -> tuple[Nudge, Box, Floats]:
+    def nudged(index: int) -> tuple[Nudge, Box, Floats]:
+        layer, own = layers[index], visible[index]
         nudge = nudge_of(layer, own, depth[layer.box], grid, edges)
         return nudge, *nudge.moved(np.where(own, layer.sight.depth, np.inf), layer.box, grid, np.inf, 2)
 
-    nudges, boxes, depths = zip(*each(nudged, layers, visible), strict=True)
-    judge = _Judge(grid, np.where(grid.foreground, front_most(grid, boxes, depths)[0], -1), len(parts))
-    maps = each(judge.maps, range(len(parts)), boxes)
+    nudges, boxes, depths = zip(*each(nudged, places), strict=True)
+    judge = _Judge(grid, np.where(grid.foreground, front_most(grid, boxes, depths)[0], -1), len(parts), clear)
+    maps = each(lambda index: judge.maps(index, boxes[index]), places, lambda index: depths[index].size)
     return grid, list(map(Claim, layers, visible, nudges, boxes, *zip(*maps, strict=True)))
 
 
@@ -97,12 +103,12 @@ def _halo(grid: Grid) -> Flags:
 class _Judge:
     """Near an outline, tells by its colour whether a cell shows the part that covers it, or the neighbour."""
 
-    def __init__(self, grid: Grid, owners: Ints, count: int) -> None:
+    def __init__(self, grid: Grid, owners: Ints, count: int, clear_of_backdrop: Flags) -> None:
         self.grid, self.owners, self.bins = grid, owners, colour_bins(grid.colours)
         order = np.argsort(owners, axis=None, kind="stable")
         ends = np.searchsorted(owners.ravel()[order], np.arange(count + 1))
         self.shares = np.stack([histogram(own) for own in np.split(self.bins.ravel()[order], ends)[1:-1]])
-        self.clear_of_backdrop = ~grown(~grid.foreground) & ~_halo(grid)
+        self.clear_of_backdrop = clear_of_backdrop
 
     def maps(self, index: int, box: Box) -> tuple[Flags, Flags]:
         """The part's region, and what is trusted of it."""

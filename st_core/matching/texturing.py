@@ -1,13 +1,13 @@
 """One part's texture: the picture where it shows the part, then its mirror image, then a guess."""
 
 import math
-from functools import cached_property
 
 import cv2
 import numpy as np
 
 from ..geometry.arrays import Bytes, Floats
 from ..geometry.flattening import shelved
+from ..threads import cached, each
 from .charts import FINE, Chart, Layout
 from .guessing import Guess, Mirror
 from .ownership import Claim
@@ -41,13 +41,18 @@ class Texturing:
         self.detail *= shrink
         atlas, uv = np.empty((height, width, 3), np.uint8), np.empty((len(part.faces), 3), np.complex64)
         atlas[:] = np.tile(np.array(self.guess.colour, np.uint8), (width, 1))
-        for chart, (x, y), size, count in zip(charts, corners, sizes, cells, strict=True):
-            atlas[y : y + size[1], x : x + size[0]] = self._drawn(chart, size.tolist())
-            (column, row, _), scale = chart.to_cells(part.vertices), size / count
-            # As complex numbers, a vertex's u and v move in one step.
-            places = np.empty(len(column), np.complex64)
-            places.real, places.imag = (column * scale[0] + x) / width, (row * scale[1] + y) / height
-            uv[chart.faces] = places.take(part.faces.take(chart.faces, axis=0))
+        swatch = self._swatch() if self.claim.has_colours else None
+
+        def fill(index: int) -> None:
+            chart, (x, y), size = charts[index], corners[index].tolist(), sizes[index].tolist()
+            atlas[y : y + size[1], x : x + size[0]] = self._drawn(chart, size, swatch)
+            places, (across, down) = chart.spots.copy(), (size / cells[index]).tolist()
+            places.real, places.imag = (places.real * across + x) / width, (places.imag * down + y) / height
+            uv.view("V24")[chart.faces, 0] = places.view("V24")[
+                :, 0
+            ]  # whole faces, which is quicker than their corners
+
+        each(fill, range(len(charts)), lambda index: max(len(charts[index].faces), charts[index].face.size))
         return atlas, uv.view(np.float32).reshape(-1, 3, 2)
 
     def _normals(self, chart: Chart, cells: np.ndarray) -> Floats:
@@ -56,9 +61,9 @@ class Texturing:
             return normals * np.where(normals @ chart.axes[2] > 0, -1, 1)[..., None]
         return normals
 
-    def _drawn(self, chart: Chart, size: list[int]) -> Bytes:
+    def _drawn(self, chart: Chart, size: list[int], swatch: tuple[Bytes, Floats] | None) -> Bytes:
         texels = cv2.resize(self._guessed(chart), size, interpolation=cv2.INTER_LINEAR)
-        if not self.claim.has_colours:
+        if swatch is None:
             return np.asarray(texels, np.uint8)
         cells = np.arange(chart.face.size).reshape(chart.face.shape)
         spots, (distance, nearest) = (chart.points(cells), self._normals(chart, cells)), chart.nearest
@@ -66,10 +71,10 @@ class Texturing:
         for places, weights in [self._mirrored(*spots), direct] if self.mirror and chart.is_sharp else [direct]:
             weights = weights.take(nearest) * (4 - distance).clip(0, 1)
             if weights.any():
-                swatch, zoom = self._swatch
+                pixels, zoom = swatch
                 sources = cv2.resize((places * zoom - 0.5).astype(np.float32), size)
                 share = cv2.resize(cv2.blur(weights.astype(np.float32), (3, 3)).clip(0, 1), size)
-                shown = cv2.remap(swatch, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+                shown = cv2.remap(pixels, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
                 texels = cv2.blendLinear(shown, texels, share, 1 - share)
         return np.asarray(texels, np.uint8)
 
@@ -97,15 +102,14 @@ class Texturing:
         assert self.mirror
         return self._pictured(self.mirror(points), normals * self.mirror.signs, self.mirror.slack)
 
-    @cached_property
+    @cached
     def _nearest_trusted(self) -> tuple[Floats, np.ndarray]:
         return nearest_of(self.claim.trusted)
 
-    @cached_property
+    @cached
     def _belief(self) -> Floats:
         return (1.3 - self._nearest_trusted[0] / max(FADE * self.grid.side, 2)).clip(0, 1)
 
-    @cached_property
     def _swatch(self) -> tuple[Bytes, Floats]:
         """The claim's box of the picture with nothing in it but trusted pixels and their spread; its pixels a cell."""
         trusted, window = self.claim.trusted, self.grid.window_of(self.claim.box)

@@ -1,12 +1,9 @@
 """Which part the camera shows where, on a grid of a few hundred cells over the picture's foreground."""
 
 import math
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,20 +14,13 @@ from ..geometry.arrays import Bytes, Flags, Floats, Ints, face_normals
 from ..geometry.camera import Camera
 from ..geometry.part import Part
 from ..geometry.sight import NEAR, Sight, Window, look
+from ..threads import cached
 
 CELLS = 640  # along the foreground's longer side, at most
 SAMPLES = 1500
-MOST_THREADS = 8
 AROUND = np.ones((3, 3), np.uint8)
 
 Box = tuple[slice, slice]  # rows and columns
-T = TypeVar("T")
-
-
-def each(work: Callable[..., T], *arguments: Iterable[Any], threads: int = MOST_THREADS) -> list[T]:
-    """`map` on several cores: NumPy and OpenCV let go of the interpreter's lock."""
-    with ThreadPoolExecutor(min(threads, os.cpu_count() or 1)) as pool:
-        return list(pool.map(work, *arguments))
 
 
 def at(grid: NDArray[Any], cells: Floats, outside: float = 0) -> NDArray[Any]:
@@ -161,7 +151,7 @@ class Layer:
         lengths = np.sqrt(np.einsum("...x,...x->...", way, way)).clip(min=1e-300)
         return np.asarray(np.einsum("...x,...x->...", way, normals) / lengths)
 
-    @cached_property
+    @cached
     def is_two_sided(self) -> bool:
         """Whether the camera sees backs of faces, as on a sheet or a mesh that is wound any way."""
         rows, columns = np.nonzero(self.sight.covered)
@@ -169,7 +159,7 @@ class Layer:
         cosines = self.facing(self.sight.points(rows, columns), self.normals[:, self.sight.face[rows, columns]].T)
         return bool(np.count_nonzero(cosines < -0.1) > 0.03 * len(cosines))
 
-    @cached_property
+    @cached
     def _depths_around(self) -> tuple[Floats, Floats]:
         depth = self.sight.depth
         return cv2.erode(depth, AROUND), cv2.dilate(np.where(self.sight.covered, depth, -np.inf), AROUND)  # type: ignore[return-value]

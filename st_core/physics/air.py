@@ -84,7 +84,7 @@ class Triangles(NamedTuple):
         )
         kept = np.concatenate([tip_is_beyond, ~tip_is_beyond, ~tip_is_beyond]) & (new.weights > 0)
         both, whole = zip(self, new, strict=True), np.flatnonzero(counts == 3)
-        return Triangles(*(np.concatenate([old.take(whole, axis=0), cut[kept]]) for old, cut in both))
+        return Triangles._make(np.concatenate([old.take(whole, axis=0), cut[kept]]) for old, cut in both)
 
 
 class Air:

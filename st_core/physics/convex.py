@@ -1,7 +1,6 @@
 """Convex solids: cutting them, and how two of them meet."""
 
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from manifold3d import Manifold
 from scipy.spatial import ConvexHull, QhullError
 
 from ..geometry.arrays import Floats, Ints, box_of, face_normals
+from ..threads import cached
 
 UP = np.array([0.0, 1.0, 0.0])
 CUBE = 2.0 * np.indices((2, 2, 2)).reshape(3, -1).T - 1  # [8, 3]: its corners
@@ -51,7 +51,7 @@ class Hull:
         is_outward = np.einsum("xf,fx->f", face_normals(self.vertices, self._faces), self.normals) > 0
         return np.where(is_outward[:, None], self._faces, self._faces[:, ::-1])
 
-    @cached_property
+    @cached
     def solid(self) -> Manifold:
         return Manifold.hull_points(self.vertices)
 

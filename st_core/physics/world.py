@@ -1,15 +1,16 @@
 """A scene as rigid bodies, in its own coordinates. Each simulator's format only spells this out."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from ..geometry.arrays import Floats
 from ..geometry.labels import GROUND, PROP, WALL
-from ..geometry.part import Part, bounds_of
+from ..geometry.part import Part, bounds_of, face_count
 from ..settings import Exporting
+from ..threads import each
 from .convex import CUBE, UP, Hull
 from .decomposition import Limits, convex_pieces
 from .kinds import Survey
@@ -78,14 +79,38 @@ class World:
         return {"passed": not any(faults.values()), "penetration": penetration, **faults}
 
 
+class _Progress:
+    """Of work on several threads. Only the one that began it reports, and a cancel then stops them all."""
+
+    def __init__(self, report: Callable[[int], None]) -> None:
+        self.done: list[int] = []
+        self._report, self._thread = report, threading.current_thread()
+        self._cancel: BaseException | None = None
+
+    def tick(self) -> None:
+        if self._cancel:
+            raise self._cancel
+        if threading.current_thread() is self._thread:
+            try:
+                self._report(len(self.done))
+            except BaseException as cancel:
+                self._cancel = cancel
+                raise
+
+
 def build_world(parts: Sequence[Part], survey: Survey, settings: Exporting, report: Callable[[int], None]) -> World:
     """`report` is often told how many steps are done, of two for each part, and may raise to cancel."""
     size = survey.gap / GAP
     limits = [_limits(part, survey.kinds[part.name], size, settings) for part in parts]
-    bodies = []
-    for index, part in enumerate(parts):
-        report(index)
-        bodies.append(_body(part, survey.kinds[part.name], limits[index], settings, partial(report, index)))
+    progress = _Progress(report)
+
+    def body_of(index: int) -> Body:
+        progress.tick()
+        body = _body(parts[index], survey.kinds[parts[index].name], limits[index], settings, progress.tick)
+        progress.done.append(index)
+        return body
+
+    bodies = each(body_of, range(len(parts)), lambda index: face_count(parts[index]))
 
     surroundings, lowered = Surroundings(CLEARANCE * size), 0.0
     if survey.plane is not None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..geometry.arrays import Flags, Floats, Ints, blend, face_normals, unit
 from ..geometry.part import Part, bounds_of
+from ..threads import cached
 
 MOST = 400_000  # of one part
 
@@ -32,7 +32,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.points)
 
-    @cached_property
+    @cached
     def tree(self) -> KDTree:
         return KDTree(self.points, balanced_tree=False)
 
