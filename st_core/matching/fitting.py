@@ -32,7 +32,7 @@ class _Candidate(NamedTuple):
 
 def match_picture(parts: Sequence[Part], reference: Reference) -> Match:
     """The camera and the score. Only the parts' shapes count, and the same input gives the same match."""
-    # The first stays on this thread, as all calls of the encoder do.
+    # The first stays on this thread, which may be the only one that can use the encoder.
     rig = Rig(together(lambda: reference.features, lambda: Figure.of(parts))[1], reference)
     poses = _by_patches(rig) if reference.fills_frame else _by_outline(rig)
     return _judged(rig, _distinct((aligned(rig, pose, (168, 224)) for pose in poses), 2), FEATURE_SIZE)[0].match

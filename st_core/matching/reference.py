@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import wraps
 from typing import TypeVar
 
 import cv2
@@ -11,9 +11,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ..crew import errand
 from ..errors import SceneError
 from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.sight import Window
+from ..threads import cached
 
 # Square pictures [B, H, H, 3] in [0, 1] on the CPU, and the size to see them at -> [B, L, C], on any device.
 # The last (size / 14)^2 tokens are the patches, row by row.
@@ -27,6 +29,7 @@ MARGIN = 1.08
 CUT_OFF = 0.3  # of the picture's border
 
 
+@errand
 def patch_features(encode: Encode, pictures: Sequence[Floats], size: int) -> Floats:
     """Pictures [H, H, 3] -> [B, size / 14, size / 14, C], of unit length."""
     side = size // PATCH
@@ -121,12 +124,12 @@ class Reference:
         """Whether the frame cuts off so much that the outline, if there is one, does not say where the scene ends."""
         return self.border_share > CUT_OFF
 
-    @cached_property
+    @cached
     def features(self) -> Floats:
         """[16, 16, C]"""
         return patch_features(self.encode, [stretched(self.pixels, self.inside, FEATURE_SIZE)], FEATURE_SIZE)[0]
 
-    @cached_property
+    @cached
     def patch_shares(self) -> Floats:
         """[16, 16]: how much of each patch is foreground."""
         return stretched(self.mask, self.inside, FEATURE_SIZE // PATCH)
@@ -148,7 +151,7 @@ class Reference:
         within = cv2.erode((shrunk(self.inside, size) > 0.99).astype(np.uint8), np.ones((5, 5), np.uint8))
         return np.asarray(field * (within / (energy + 2 * usual**2))[..., None])
 
-    @cached_property
+    @cached
     def _tones(self) -> Floats:
         """The root lifts the shadows; the mask shows a white thing on white."""
         return np.dstack([np.sqrt(self.pixels.clip(0)), self.mask / 2])

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ..crew import errand
 from ..downloads import Progress
 from ..errors import SceneError, is_out_of_memory, one_line, optional_module
 from ..geometry.arrays import Bytes, Floats
@@ -55,6 +56,7 @@ def _remembered(folder: Path, stamps: object) -> "Siglip":
 class Siglip:
     """Its vectors [N, C] are of unit length. A tower's weights are on the device only while it runs."""
 
+    @errand  # loading changes settings of torch that all threads share
     def __init__(self, folder: Path) -> None:
         transformers = optional_module("transformers", "transformers", "Naming parts")
         for file in FILES:
@@ -90,6 +92,7 @@ class Siglip:
             self._known.update(zip(new, vectors, strict=True))
         return np.stack([self._known[text] for text in texts])
 
+    @errand
     def _vectors(self, tower: torch.nn.Module, batches: Iterable[torch.Tensor], device: str | torch.device) -> Floats:
         with self._lock, torch.no_grad():  # the call swaps the tower's weights while it lasts
             weights = {name: each.to(device) for name, each in (*tower.named_parameters(), *tower.named_buffers())}
