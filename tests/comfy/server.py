@@ -77,14 +77,14 @@ class Graph:
 
 
 class Server:
-    def __init__(self, base):
+    def __init__(self, base, flags=("--cpu", "--preview-method", "auto")):
         self.base, self.input, self.output = base, base / "input", base / "output"
         self._install()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
-        arguments = ["--listen", "127.0.0.1", "--port", self.address.split(":")[1], "--base-directory", base, "--cpu"]
+        arguments = ["--listen", "127.0.0.1", "--port", self.address.split(":")[1], "--base-directory", base]
         arguments += ["--database-url", "sqlite:///:memory:", "--extra-model-paths-config", base / "paths.yaml"]
-        arguments += ["--preview-method", "auto", "--front-end-root", FRONTEND]
+        arguments += ["--front-end-root", FRONTEND, *flags]
         # An empty hub cache, so that weights can only come from the model folders.
         environment = os.environ | {"HF_HUB_CACHE": str(base / "hub"), "PYTHONPATH": ""}
         environment.pop("TRITON_INTERPRET", None)
