@@ -17,6 +17,7 @@ from ..geometry.part import Dropped, Part, bounds_of
 from ..physics.ground import find_ground
 from ..physics.kinds import find_kinds
 from .latent import Latent
+from .stored import Stored
 
 PartKey = str | int  # a name, or a place in `parts`
 KIND = "kind:"
@@ -33,9 +34,11 @@ class Contents:
     score: float | None = None  # how well it matched, at the time
     seen: Mapping[str, float] = field(default_factory=dict)  # by part: the share of its surface that the picture showed
     latent: Latent | None = None  # what it was decoded from
+    stored: Mapping[Part, Stored] = field(default_factory=dict, repr=False)  # for parts that are as they were loaded
 
     def __post_init__(self) -> None:
         vars(self).update(parts=tuple(self.parts))
+        vars(self).update(stored={part: self.stored[part] for part in self.parts if part in self.stored})
         if not self.parts:
             raise SceneError("That would leave the scene with no parts.")
         name, count = Counter(part.name for part in self.parts).most_common(1)[0]

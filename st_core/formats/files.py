@@ -22,6 +22,7 @@ from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
 from .naming import distinct, safe_stem
 from .simulation import Export, Progress
+from .stored import Stored
 from .urdf import urdf_files, write_sdf
 from .usd import require_usd, write_usd
 
@@ -131,7 +132,9 @@ def _write_meshes(
 
     def write_alone(part: Part) -> None:
         for file in part_files[part.name].values():
-            _write(Export(Contents((part.at_origin(),)), Exporting()), folder / file)
+            alone, stored = part.at_origin(), export.scene.stored.get(part)
+            at_origin = Stored({"translation": [0.0, 0.0, 0.0]}, stored.primitives if stored else ())
+            _write(Export(Contents((alone,), stored={alone: at_origin}), Exporting()), folder / file)
 
     shapes = {p.shape for p in parts if not (p.shape.faceted or p.shape.has_authored_normals)}
     each(lambda shape: shape.shading, shapes, lambda shape: len(shape.faces))  # or all three would work it out

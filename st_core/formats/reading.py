@@ -13,6 +13,7 @@ from ..geometry.part import Part
 from ..geometry.shape import Shape
 from .contents import Contents
 from .gltf.reader import read_gltf
+from .gltf.verbatim import stored_parts
 from .naming import part_names
 from .obj_reader import read_obj
 from .source import ModelFile
@@ -35,7 +36,9 @@ def read_model(file: ModelFile, unstated: Colour | None = None) -> Contents:
     try:
         if file.kind in SIMPLE:
             return Contents(tuple(_simple_parts(file, unstated)))
-        return read_gltf(file, unstated or WHITE)
+        contents = read_gltf(file, unstated or WHITE)
+        # Redoing promises that the other parts stay to the byte.
+        return replace(contents, stored=stored_parts(file, contents.parts)) if contents.latent else contents
     except (SceneError, MemoryError):
         raise
     except Exception as error:  # each kind of damage surfaces as another exception
