@@ -34,12 +34,12 @@ class Clouds(NamedTuple):
 
 def clouds_of(parts: Sequence[Part], scene: Sequence[Part], surface_points: int, crease_points: int) -> Clouds:
     """Of one volume's parts. The encoder cannot take no points, so no parts are a speck in a corner of the box."""
-    if not parts:
-        speck = FILL + SPECK_RADIUS * unit(np.random.default_rng(0).normal(size=(surface_points, 3)))
-        return Clouds(speck, speck[:crease_points])
     boxes = np.array([part.bounds for part in scene])
     solid, sheets = fuse(parts, boxes)
     shapes = [shape for shape in (solid, sheets) if shape is not None]
+    if not shapes:
+        speck = FILL + SPECK_RADIUS * unit(np.random.default_rng(0).normal(size=(surface_points, 3)))
+        return Clouds(speck, speck[:crease_points])
     air = sheets and Air(Shape.joined(shapes), boxes)
 
     def exposed(draw: Callable[[Shape, float], Samples], spacing: float) -> Floats:

@@ -75,7 +75,8 @@ class SceneEncoder:
     ) -> EncodedScene:
         """As two volumes, for a sampler to start from."""
         into_box, parts = _in_box(scene, fit)
-        packing, volumes = pack(parts), []
+        packing = pack(parts)
+        volumes: list[Tensor] = []
         for members in packing.volumes:
             progress(len(volumes), 2)
             volumes.append(self._volume(members, parts, tokens))

@@ -58,6 +58,8 @@ def fuse(parts: Sequence[Part], boxes: Floats) -> tuple[Shape | None, Shape | No
         if not shape.is_closed:
             shape = welded(shape)
             shape = shape.of_faces(distinct_rows(np.sort(shape.faces, axis=1))[0])  # two-sided faces, once
+        if not len(shape.faces):  # too small for its coordinates to tell its corners apart
+            continue
         solids += (own := solids_of(part.with_shape(shape)))
         sheets += [] if own else [shape]
     shells = outside_of(Shape(*solid_arrays(Manifold.batch_boolean(solids, OpType.Add))))
