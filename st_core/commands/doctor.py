@@ -1,9 +1,11 @@
 """`doctor`: a report to paste into a bug report."""
 
 import platform
+import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,11 @@ from ..devices import pick_device, pick_dtype
 from ..digests import file_sha256
 from ..errors import SceneError
 from ..partpacker.checkpoint import Checkpoint, read_dit, read_encoder, read_vae
+from ..recipe import Recipe
 from ..version import VERSION
+from .arguments import given
 from .kernel_report import FAULT, kernel_lines
+from .options.doctor import trial_specs
 
 PACKAGES = (
     "torch",
@@ -38,20 +43,41 @@ READERS: dict[weights.HubFile, Callable[[Path], Checkpoint[Any]]] = {
 
 
 def doctor(args: Namespace) -> int:
-    device = pick_device()
-    lines = [
-        f"SceneTransporter {VERSION}, Python {platform.python_version()}, {platform.platform()}",
-        f"Packages: {_versions(PACKAGES)}",
-        f"Optional: {_versions(OPTIONAL_PACKAGES)}",
-        f"Device: {_describe(device)}, {pick_dtype(device)}",
-        *(kernel_lines(device) if device.type == "cuda" else ["Kernels: not used without CUDA"]),
-        "Weights:",
-        *(f"  {line}" for line in _weight_lines(args.folders)),
-    ]
-    text = "\n".join(lines)
+    device, settings = pick_device(args.device), given(args, trial_specs())
+    # Installed as a node pack, the package lies in ComfyUI/custom_nodes/<pack>/st_core.
+    hosts = [parent.parent / "models" for parent in weights.ASSETS.parents if parent.name == "custom_nodes"]
+    folders = [*args.folders, *hosts]
+    lines = _report(device, [*folders, Path(args.model)] if args.model not in weights.MODELS else folders)
+    if args.weights:
+        from .trial import located, trial_lines
+
+        lines = chain(lines, trial_lines(located(args.model, folders, args.download), device, Recipe.of(**settings)))
+    elif settings or args.download or args.model == "mini":
+        raise SceneError("Those options are for the trial. Add --weights.")
+    has_fault = False
+    for line in lines:
+        print(_anonymous(line), flush=True)
+        has_fault |= FAULT in line
+    return int(has_fault)
+
+
+def _anonymous(text: str) -> str:
+    """The report is meant to be made public. A user's name may be in any path, not just the home's."""
     home = Path.home()
-    print(text.replace(str(home), "~") if home.name else text)  # the report is meant to be made public
-    return int(FAULT in text)
+    if home.name:
+        text = text.replace(str(home), "~")
+        text = re.sub(rf"(?<=[\\/]){re.escape(home.name)}(?=[\\/])", "USER", text, flags=re.IGNORECASE)
+    return re.sub(r"([\\/](?:Users|home)[\\/]+)[^\\/]+", r"\1USER", text, flags=re.IGNORECASE)
+
+
+def _report(device: torch.device, folders: list[Path]) -> Iterator[str]:
+    yield f"SceneTransporter {VERSION}, Python {platform.python_version()}, {platform.platform()}"
+    yield f"Packages: {_versions(PACKAGES)}"
+    yield f"Optional: {_versions(OPTIONAL_PACKAGES)}"
+    yield f"Device: {_describe(device)}, {pick_dtype(device)}"
+    yield from kernel_lines(device) if device.type == "cuda" else ["Kernels: not used without CUDA"]
+    yield "Weights:"
+    yield from (f"  {line}" for line in _weight_lines(folders))
 
 
 def _versions(packages: tuple[str, ...]) -> str:
@@ -67,11 +93,6 @@ def _describe(device: torch.device) -> str:
 
 
 def _weight_lines(folders: list[Path]) -> Iterator[str]:
-    # Installed as a node pack, the package lies in ComfyUI/custom_nodes/<pack>/st_core.
-    folders = [
-        *folders,
-        *(parent.parent / "models" for parent in weights.ASSETS.parents if parent.name == "custom_nodes"),
-    ]
     yield f"mini flow: {_soundness(weights.MINI_FLOW, read_dit)}"
     yield f"mini vae: {_soundness(weights.MINI_VAE, read_vae)}"
     for file, read in READERS.items():
