@@ -277,7 +277,7 @@ def test_ablate_prints_every_row_and_resumes(cli, tmp_path, sampled):
 
 def test_doctor_tells_sound_weights_from_damaged_ones(cli, tmp_path):
     code, report, _ = cli("doctor")
-    assert (code, "Device: " in report, "Kernel: " in report, "mini flow: sound" in report) == (0, True, True, True)
+    assert (code, "Device: " in report, "Kernels:" in report, "mini flow: sound" in report) == (0, True, True, True)
     (tmp_path / "flow.pt").write_text("<html>")
     save_file({**load_file(MINI_VAE), "proj_out.bias": torch.tensor([torch.nan])}, tmp_path / "vae.safetensors")
     code, report, _ = cli("doctor", tmp_path)
