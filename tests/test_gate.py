@@ -1,4 +1,6 @@
 from dataclasses import FrozenInstanceError, replace
+from functools import partial
+from math import log
 
 import cv2
 import pytest
@@ -6,10 +8,13 @@ import torch
 from checks import relative_error
 
 import st_core as st
+from st_core.partpacker.dit import Site
+from st_core.partpacker.layers import torch_attention
 from st_core.settings import EdgeDetection, Gating
 from st_core.transport.cost import similarity
 from st_core.transport.routing import assignment_cost, route_in_torch
 from st_core.transport.terms import calibrate_edges, per_patch, transport_terms
+from st_core.transport.views import repeats
 from st_core.weights import EXAMPLE_PICTURES
 
 
@@ -173,3 +178,73 @@ def test_a_gate_is_frozen():
 
 def test_a_gate_holds_its_settings_and_takes_single_ones_by_name():
     assert st.Gate(Gating(strength=1), residual=0.5).settings == Gating(strength=1, residual=0.5)
+
+
+def painted_problem(**settings):
+    """Two pictures of 6 x 6 patches: the first has paint for both volumes, the second none."""
+    paint_a, paint_b = torch.zeros(2, 2, 6, 6)
+    paint_a[0, 0, :3], paint_b[0, 5, 5] = torch.tensor([1, 0.2, 0.05]), 0.5
+    generator = torch.Generator().manual_seed(0)
+    q, k, v = (torch.randn(2, length, 8, generator=generator) for length in (10, 37, 37))
+    logit_bias = torch.zeros(2, 2, 37)
+    logit_bias[0, 0, 1], logit_bias[0, 1, 36] = log(7), log(3)  # e^(2 x share), in whole keys
+    logit_bias[0, 1, 1:3] = logit_bias[0, 0, 36] = -torch.inf
+    return st.Gate(paint_a=paint_a, paint_b=paint_b, **settings), (q, k, v), logit_bias
+
+
+def by_definition(q, k, v, logit_bias, gates=1):
+    gates = torch.ones(2, 2, 37) * gates
+    logits = q.unflatten(1, (2, -1)) @ (gates[..., None] * k[:, None]).mT / 8**0.5 + logit_bias[:, :, None]
+    return (logits.softmax(-1) @ (gates[..., None] * v[:, None])).flatten(1, 2)
+
+
+def attended(gate, qkv, layer, sigma=0.5):
+    return gate(*qkv, partial(torch_attention, heads=1), Site(layer, 4, sigma, torch.ones(2, dtype=torch.bool)))
+
+
+@pytest.mark.parametrize(("layer", "settings"), [(3, {}), (0, {"strength": 0}), (0, {"residual": 1})])
+def test_paint_masks_and_favours_keys_where_no_plan_acts(layer, settings):
+    gate, qkv, logit_bias = painted_problem(**settings)
+    torch.testing.assert_close(attended(gate, qkv, layer), by_definition(*qkv, logit_bias))
+
+
+def test_under_a_plan_paint_and_its_surroundings_are_undimmed_and_the_residual_keeps_the_paint():
+    solved = []
+    gate, qkv, logit_bias = painted_problem(residual=0.25, observer=solved.append)
+    untouched = [x.clone() for x in qkv]
+    result = attended(gate, qkv, layer=0)
+    gates = solved[0].routing.gates
+    torch.testing.assert_close(
+        result, by_definition(*qkv, logit_bias, gates).lerp(by_definition(*qkv, logit_bias), 0.25)
+    )
+    grids = gates[..., 1:].unflatten(-1, (6, 6))
+    assert (grids[0, :, :2, :3] == 1).all()
+    assert max(grids[0, :, 2:4].min(), grids[1, :, :2, :3].min()) < 0.5
+    assert all(map(torch.equal, qkv, untouched))
+
+
+def test_the_trace_shows_attention_as_paint_left_it():
+    trace = st.Trace(heads=1)
+    gate, (q, k, _), logit_bias = painted_problem(strength=0, observer=trace)
+    attended(gate, (q, k, k), layer=0)
+    weights = by_definition(q, k, torch.eye(37).expand(2, -1, -1), logit_bias)
+    torch.testing.assert_close(trace.at(0, 0).attention, weights.unflatten(1, (2, -1)).mean(dim=2)[..., 1:])
+
+
+@pytest.mark.parametrize("settings", [{"paint_strength": 0}, {"paint_strength": 0.3}, {"sigma_min": 0.6}])
+def test_paint_that_is_off_faint_or_out_of_time_leaves_ungated_layers_alone(settings):
+    gate, qkv, _ = painted_problem(**settings)
+    assert torch.equal(attended(gate, qkv, layer=3), torch_attention(*qkv, 1))
+
+
+def test_blank_or_cancelled_paint_is_no_paint(velocity):
+    for paint in (torch.zeros(6, 6), torch.ones(6, 6)):
+        assert torch.equal(velocity(st.Gate(paint_a=paint, paint_b=paint)), velocity(st.Gate()))
+
+
+@pytest.mark.parametrize("rows", [1, 3, 6])
+def test_any_paint_at_full_strength_is_finite_and_at_most_doubles_the_keys(velocity, rows):
+    paint = torch.zeros(6, 6)
+    paint[:rows] = 1
+    assert velocity(st.Gate(paint_a=paint, paint_strength=10)).isfinite().all()
+    assert repeats(torch.stack([paint, 0 * paint]).flatten(1), 10).sum(dim=-1).tolist() == [72, 36 - 6 * rows]

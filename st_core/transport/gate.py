@@ -6,14 +6,14 @@ from math import isqrt
 from typing import TYPE_CHECKING, Any, Protocol
 
 import torch
-from einops import rearrange
 from torch import Tensor
 
 from ..errors import SceneError
 from ..settings import Gating, Transport
 from .cost import similarity
 from .routing import Routing, Terms, route
-from .terms import VOLUMES, PictureMaps, transport_terms
+from .terms import VOLUMES, PictureMaps, paint_claims, transport_terms
+from .views import Views, repeats
 
 if TYPE_CHECKING:
     from ..partpacker.dit import Attend, Site
@@ -31,6 +31,7 @@ class Solved:
     terms: Terms
     settings: Transport
     routing: Routing
+    views: Views | None  # if there is paint
 
 
 class Observer(Protocol):
@@ -70,37 +71,63 @@ class Gate:
 
     def __call__(self, q: Tensor, k: Tensor, v: Tensor, attend: "Attend", site: "Site") -> Tensor:
         """q [B, N K, W] and k, v [B, 1 + L, W], after their norms -> attended values [B, N K, W]."""
+        if not self.settings.acts_at(site.sigma):
+            return attend(q, k, v)
+        terms, views = self._constants(len(k), k.shape[1] - 1, k.device)
+
+        def by_volume(keys: Tensor, values: Tensor) -> Tensor:
+            """Each is [B, N, 1 + L, W]."""
+            queries = q.reshape(len(q) * VOLUMES, -1, q.shape[-1])
+            if views is None:
+                return attend(queries, keys.flatten(0, 1), values.flatten(0, 1)).reshape(q.shape)
+            return views.attend(queries, keys, values, attend).reshape(q.shape)
+
+        def ungated() -> Tensor:
+            if views is None:
+                return attend(q, k, v)
+            return by_volume(*(x[:, None].expand(-1, VOLUMES, -1, -1) for x in (k, v)))
+
         if not self.settings.covers(site.layer, site.depth, site.sigma):
-            return attend(q, k, v)
-        routing = self._solve(q, k, site)
-        if self.settings.is_plain:
-            return attend(q, k, v)
-        gates = torch.where(site.has_picture[:, None, None], routing.gates, 1.0)[..., None]
-        gated_k, gated_v = ((gates * x[:, None]).to(x.dtype).flatten(0, 1) for x in (k, v))
-        gated = attend(rearrange(q, "b (n k) w -> (b n) k w", n=VOLUMES), gated_k, gated_v).reshape(q.shape)
-        residual = self.settings.residual
-        return gated.lerp(attend(q, k, v), residual) if residual else gated
-
-    def _solve(self, q: Tensor, k: Tensor, site: "Site") -> Routing:
-        similarities = similarity(q, k[:, 1:], VOLUMES)
-        terms, settings = self._terms(len(k), k.shape[1] - 1, k.device), self.settings.annealed(site.sigma)
+            return ungated()
+        similarities, settings = similarity(q, k[:, 1:], VOLUMES), self.settings.annealed(site.sigma)
         routing = route(similarities, terms, settings)
+        if views is not None:
+            routing = routing._replace(gates=routing.gates.masked_fill(views.undimmed, 1))
         if self.observer is not None:
-            self.observer(Solved(self, site, q, k, similarities, terms, settings, routing))
-        return routing
+            self.observer(Solved(self, site, q, k, similarities, terms, settings, routing, views))
+        if settings.is_plain:
+            return ungated()
+        gates = torch.where(site.has_picture[:, None, None], routing.gates, 1.0)[..., None]
+        gated = by_volume(_gated(k, gates), _gated(v, gates))
+        return gated.lerp(ungated(), settings.residual) if settings.residual else gated
 
-    def _terms(self, batch: int, patches: int, device: torch.device) -> Terms:
+    def painted(self, planned: bool) -> tuple[str, ...]:
+        """The volumes whose paint has an effect, with or without a plan."""
+        strength, paints = self.settings.paint_strength, {"A": self.paint_a, "B": self.paint_b}
+        if not strength or not (planned or (repeats(torch.eye(VOLUMES), strength) != 1).any()):
+            return ()
+        return tuple(volume for volume, paint in paints.items() if paint is not None and paint.any())
+
+    def _constants(self, batch: int, patches: int, device: torch.device) -> tuple[Terms, Views | None]:
         """Memoised, because copying the maps to the device in every layer would wait on the host."""
-        key = (batch, patches, device)
+        key, side = (batch, patches, device), isqrt(patches)
         if key not in self._memo:
-            if isqrt(patches) ** 2 != patches:
+            if side**2 != patches:
                 raise SceneError(
                     f"The gate needs one picture's conditioning, a class token and a square grid of patches, "
                     f"but got {patches + 1} tokens."
                 )
-            self._memo[key] = transport_terms(self.maps, self.settings, batch, isqrt(patches), device)
+            views = Views.of(paint_claims(self.maps, batch, side), self.settings.paint_strength, device)
+            self._memo[key] = transport_terms(self.maps, self.settings, batch, side, device), views
         return self._memo[key]
 
     @cached_property
-    def _memo(self) -> dict[Any, Terms]:
+    def _memo(self) -> dict[Any, tuple[Terms, Views | None]]:
         return {}
+
+
+def _gated(x: Tensor, gates: Tensor) -> Tensor:
+    """x [B, 1 + L, W] times float32 gates [B, N, 1 + L, 1], in x's type."""
+    if x.requires_grad or gates.requires_grad:
+        return (gates * x[:, None]).to(x.dtype)
+    return torch.mul(gates, x[:, None], out=x.new_empty(len(x), VOLUMES, *x.shape[1:]))  # with no float32 copy

@@ -59,11 +59,15 @@ def calibrate_edges(edges: Tensor, side: int) -> Tensor:
     return grids.clamp(max=1)
 
 
+def paint_claims(maps: PictureMaps, batch: int, side: int) -> Tensor:
+    """[B, N, L]: the share of each patch that is painted for each volume. Paint of both colours cancels."""
+    paints = (_patches(maps, name, batch, side) for name in ("paint_a", "paint_b"))
+    paint = torch.stack([torch.zeros(batch, side * side) if own is None else own for own in paints], dim=1)
+    return (paint - paint.flip(1)).clamp(min=0)
+
+
 def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, device: torch.device) -> Terms:
-    edges, foreground, paint_a, paint_b = (
-        None if picture_map is None else _for_batch(name, per_patch(picture_map, side).flatten(1), batch)
-        for name, picture_map in maps._asdict().items()
-    )
+    edges, foreground = (_patches(maps, name, batch, side) for name in ("edges", "foreground"))
     included = torch.ones(batch, side * side)
     if foreground is not None:
         included = (foreground >= FOREGROUND_SHARE).float()
@@ -73,22 +77,25 @@ def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, 
     mu = torch.tensor([settings.budget_a, 1 - settings.budget_a]).expand(batch, VOLUMES)
 
     prior = None
-    if settings.paint_strength and (paint_a is not None or paint_b is not None):
-        paint = torch.stack([torch.zeros_like(nu) if p is None else p for p in (paint_a, paint_b)], dim=1)
-        claims = paint - paint.amin(dim=1, keepdim=True)  # paint of both colours cancels
+    if settings.paint_strength and (claims := paint_claims(maps, batch, side)).any():
         prior = settings.paint_strength * claims.flip(1)
         # Painted mass is spoken for and the budgets share the rest, so the plan can always honour the paint.
         claimed = (claims * nu[:, None]).sum(dim=-1)
         mu = (claimed + (1 - claimed.sum(dim=1, keepdim=True)) * mu).clamp(SMALLEST_BUDGET, 1 - SMALLEST_BUDGET)
 
-    def sent(tensor: Tensor) -> Tensor:
-        return tensor.contiguous().to(device, non_blocking=device.type == "cuda")
-
-    return Terms(sent(mu), sent(nu), *(None if tensor is None else sent(tensor) for tensor in (edges, prior)))
+    optional = (None if tensor is None else sent(tensor, device) for tensor in (edges, prior))
+    return Terms(sent(mu, device), sent(nu, device), *optional)
 
 
-def _for_batch(name: str, maps: Tensor, batch: int) -> Tensor:
-    """A sampler may stack several conditionings of the same pictures."""
-    if batch % len(maps):
-        raise SceneError(f"{name} holds {len(maps)} maps for a batch of {batch}. Give one, or one for each picture.")
-    return maps.repeat(batch // len(maps), 1)
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    return tensor.contiguous().to(device, non_blocking=device.type == "cuda")
+
+
+def _patches(maps: PictureMaps, name: str, batch: int, side: int) -> Tensor | None:
+    """One of the maps as [B, L]. A sampler may stack several conditionings of the same pictures."""
+    if (picture_map := getattr(maps, name)) is None:
+        return None
+    grids = per_patch(picture_map, side).flatten(1)
+    if batch % len(grids):
+        raise SceneError(f"{name} holds {len(grids)} maps for a batch of {batch}. Give one, or one for each picture.")
+    return grids.repeat(batch // len(grids), 1)

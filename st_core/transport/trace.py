@@ -61,6 +61,8 @@ class Trace:
         q = q[..., :: max(1, q.shape[3] // QUERIES), :].float()
         k = rearrange(solved.k.float(), "b l (h d) -> b 1 h l d", h=self.heads)
         logits = q @ k.mT * solved.routing.gates[:, :, None, None] / q.shape[-1] ** 0.5
+        if solved.views is not None:
+            logits = logits + solved.views.counts[:, :, None, None].log()
         return torch.softmax(logits, dim=-1).mean(dim=(2, 3))[..., 1:]
 
     @property
