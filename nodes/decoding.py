@@ -1,10 +1,12 @@
 """From a latent to scenes."""
 
+from concurrent.futures import Future
 from typing import Any
 
 from comfy_api.latest import io
 
 from .. import st_core as st
+from ..st_core.crew import Crew
 from ..st_core.record import Record
 from ..st_core.settings import Decoding
 from .adapter import Managed, check_latent, comfy_attention
@@ -34,23 +36,29 @@ class DecodeParts(io.ComfyNode):
 
     @classmethod
     def execute(cls, decoder: Managed, latent: dict[str, Any], **decoding: Any) -> io.NodeOutput:
-        from ..st_core.decoding import decode_scene
+        from ..st_core.decoding import begin_decoding
         from ..st_core.surface.extraction import CHUNK
 
         settings, made = settings_from(Decoding, decoding), Provenance.of(latent)
         check_latent(made.samples)
         network, update = decoder.loaded(CHUNK), progress_bar()
-        scenes: list[st.Scene] = []
+        jobs: list[Future[st.Scene]] = []
 
         def progress(done: int, total: int) -> None:
-            update(len(scenes) * total + done, len(made.samples) * total)
+            update(len(jobs) * total + done, len(made.samples) * total)
 
-        for index, sample in enumerate(made.samples):
-            tokens = sample.T.to(decoder.patcher.load_device, decoder.dtype)
-            groups = None if made.groups is None else made.groups[index]
-            scene = decode_scene(network, tokens, settings, groups, comfy_attention(), progress)
-            record = with_weights(RECORDS.about(sample) or Record(), "vae", decoder.weights)
-            scenes.append(scene.noting(**record.values(), **made.settings))
+        with Crew() as mesher:  # one scene is meshed while the next is searched
+            for index, sample in enumerate(made.samples):
+                tokens = sample.T.to(decoder.patcher.load_device, decoder.dtype)
+                groups = None if made.groups is None else made.groups[index]
+                decoded = begin_decoding(network, tokens, settings, groups, comfy_attention(), progress)
+                if jobs:
+                    mesher.result(jobs[-1])
+                jobs.append(mesher.submit(decoded))
+        records = (with_weights(RECORDS.about(sample) or Record(), "vae", decoder.weights) for sample in made.samples)
+        scenes = [
+            job.result().noting(**record.values(), **made.settings) for job, record in zip(jobs, records, strict=True)
+        ]
         return io.NodeOutput(scenes, ui=report(*(scene.summary() for scene in scenes)))
 
 

@@ -1,26 +1,33 @@
 """Many pictures and seeds, resumably: a scene's folder appears whole, and its manifest says which work it is."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import takewhile
+from itertools import chain, pairwise, takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from .crew import Crew
 from .dressing import Extras, Namer
 from .formats.files import export_scene
 from .formats.naming import numbered
+from .geometry.arrays import Bytes
 from .geometry.colours import to_bytes
 from .geometry.materials import Bitmap
-from .image.framing import Picture
+from .image.framing import Picture, prepare_image
 from .image.reading import read_mask
+from .listing import tears_report
 from .matcher import coloured
 from .pipeline import Conditioning, Pipeline, StageProgress
 from .recipe import Finishing, Recipe
 from .resuming import Keys, as_first_release, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
+from .threads import outcome
 
 PREPARED_PICTURE, CONTACT_SHEET = "picture.png", "candidates.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
@@ -76,6 +83,26 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
     return [Job(p, seed, f"{p.stem}_seed{seed}" if len(seeds) > 1 else p.stem) for p in pictures for seed in seeds]
 
 
+class Result(NamedTuple):
+    folder: Path
+    scene: Scene | None  # None if another run had finished it
+    offers: Sequence[str] = ()  # of what an edit could mend
+
+
+class _Inputs(NamedTuple):
+    picture: Picture
+    paint_a: Tensor | None
+    paint_b: Tensor | None
+
+
+class _Task(NamedTuple):
+    """A job that is still to be done, with all that is read from disk for it."""
+
+    job: Job
+    keys: list[str]
+    inputs: _Inputs
+
+
 class _DoneMeanwhileError(Exception):
     """Another process published the same work, in the folder given, while this one was at it."""
 
@@ -94,18 +121,66 @@ class Batch:
         self.extras, self.namer = extras, namer
         self.pipeline, self.recipe, self.finishing, self.masks, self.out = pipeline, recipe, finishing, masks, out
         self.keys, self.stored = Keys.for_weights(pipeline.weights["digest"], pipeline.files), folders_by_key(out)
-        self._conditioning = lru_cache(maxsize=1)(self._encode)  # a picture's seeds come one after another
+        # A picture's seeds come one after another.
+        self._inputs = lru_cache(maxsize=1)(self._read)
+        self._encoded: tuple[_Inputs, Conditioning] | None = None
 
-    def run(self, job: Job, progress: StageProgress | None = None) -> tuple[Path, Scene | None]:
-        """The scene's folder, and the scene unless another run has finished it."""
+    def run(
+        self,
+        jobs: Sequence[Job],
+        report: Callable[[Job, Future[Result]], None],
+        progress: StageProgress = lambda stage, done, total: None,
+    ) -> None:
+        """While one scene is sampled, the next picture is read and the last scene is finished and written.
+
+        Each job's result or error is reported as soon as it is known, in the jobs' order and on this thread.
+        """
+        unreported: deque[tuple[Job, Future[Result]]] = deque()
+
+        def report_known(errors_too: bool = True) -> None:
+            while unreported and unreported[0][1].done() and (errors_too or not unreported[0][1].exception()):
+                report(*unreported.popleft())
+
+        def between_steps(stage: str, done: int, total: int) -> None:
+            progress(stage, done, total)
+            report_known(errors_too=False)  # one that `report` raised again would pass for this scene's
+
+        def hulls(done: int, total: int) -> None:
+            if finisher.is_awaited:  # or else the bar is the sampler's
+                progress("hulls", done, total)
+
+        def begin(reading: Future[_Task | Result]) -> Callable[[], Result] | Result:
+            if isinstance(task := reader.result(reading), Result):
+                return task
+            if stored := self._stored(task.job, task.keys):  # by another run, since it was read
+                return stored
+            conditioning, recipe = self._conditioning(task.inputs), self.recipe.changed(seed=task.job.seed)
+            chosen = self.pipeline.begin_choosing(conditioning, recipe, self.extras, finisher, between_steps)
+            return lambda: self._finish(task, *chosen(), hulls)
+
+        with Crew() as reader, Crew() as finisher:
+            readings = chain((reader.submit(partial(self._task, job)) for job in jobs), [None])
+            for job, (reading, _) in zip(jobs, pairwise(readings), strict=True):
+                begun: Future[Any] = outcome(begin, reading)
+                is_to_finish = not begun.exception() and not isinstance(begun.result(), Result)
+                unreported.append((job, finisher.in_turn(begun.result()) if is_to_finish else begun))
+                report_known()
+        report_known()
+
+    def _task(self, job: Job) -> _Task | Result:
         recipe = self.recipe.changed(seed=job.seed)
         keys = self._keys(job, recipe, self.finishing)
         if (earlier := as_first_release(self.finishing)) != self.finishing:
             keys += self._keys(job, recipe, earlier)[1:]
+        return self._stored(job, keys) or _Task(job, keys, self._inputs(job.picture))
+
+    def _stored(self, job: Job, keys: list[str]) -> Result | None:
         stored = [folder for key in keys for folder in self.stored.get(key, ())]
-        for folder in (*stored, *takewhile(Path.exists, self._folders(job))):
-            if is_done(folder, keys):
-                return folder, None
+        folders = (*stored, *takewhile(Path.exists, self._folders(job)))
+        return next((Result(folder, None) for folder in folders if is_done(folder, keys)), None)
+
+    def _finish(self, task: _Task, scene: Scene, sheet: Bytes | None, progress: Callable[[int, int], None]) -> Result:
+        job, keys, picture = task.job, task.keys, task.inputs.picture
 
         def free_folders() -> Iterator[Path]:
             for folder in self._folders(job):
@@ -113,18 +188,14 @@ class Batch:
                 if is_done(folder, keys):  # reached only if that name was taken
                     raise _DoneMeanwhileError(folder)
 
-        conditioning = self._conditioning(job.picture)
-        scene, sheet = self.pipeline.chosen(conditioning, recipe, self.extras, progress)
-        scene = self.finishing.applied(
-            scene.noting(picture=job.picture.name), partial(self._dress, conditioning.picture)
-        )
-        pictures = {PREPARED_PICTURE: to_bytes(conditioning.picture.pixels.numpy()), CONTACT_SHEET: sheet}
+        scene = self.finishing.applied(scene.noting(picture=job.picture.name), partial(self._dress, picture))
+        pictures = {PREPARED_PICTURE: to_bytes(picture.pixels.numpy()), CONTACT_SHEET: sheet}
         attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
         try:
-            formats, hulls = self.finishing.formats, progress and partial(progress, "hulls")
-            return export_scene(scene, free_folders(), formats, keys[0], None, attachments, hulls), scene
+            folder = export_scene(scene, free_folders(), self.finishing.formats, keys[0], None, attachments, progress)
         except _DoneMeanwhileError as done:
-            return done.args[0], None
+            return Result(done.args[0], None)
+        return Result(folder, scene, tears_report(scene, "edit --merge-torn merges it.") if self.extras.tidying else ())
 
     def _keys(self, job: Job, recipe: Recipe, finishing: Finishing) -> list[str]:
         files, chosen = [job.picture, *vars(self.masks).values()], (recipe, finishing, self.extras)
@@ -138,11 +209,17 @@ class Batch:
     def _folders(self, job: Job) -> Iterator[Path]:
         return (self.out / name for name in numbered(job.name))
 
-    def _encode(self, path: Path) -> Conditioning:
+    def _read(self, path: Path) -> _Inputs:
         foreground = None if self.masks.foreground is None else read_mask(self.masks.foreground)
-        conditioning = self.pipeline.condition(path, foreground, self.recipe.framing)
+        picture = prepare_image(path, foreground, self.recipe.framing)
 
         def aligned(paint: Path | None) -> Tensor | None:
-            return None if paint is None else conditioning.picture.frame.align(torch.tensor(read_mask(paint)) / 255)
+            return None if paint is None else picture.frame.align(torch.tensor(read_mask(paint)) / 255)
 
-        return replace(conditioning, paint_a=aligned(self.masks.paint_a), paint_b=aligned(self.masks.paint_b))
+        return _Inputs(picture, aligned(self.masks.paint_a), aligned(self.masks.paint_b))
+
+    def _conditioning(self, inputs: _Inputs) -> Conditioning:
+        if self._encoded is None or self._encoded[0] is not inputs:
+            encoded, framing = self.pipeline.encode(inputs.picture), self.recipe.framing
+            self._encoded = inputs, replace(encoded, paint_a=inputs.paint_a, paint_b=inputs.paint_b, framing=framing)
+        return self._encoded[1]

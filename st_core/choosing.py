@@ -34,19 +34,35 @@ def candidate_recipes(recipe: Recipe, settings: Choosing) -> Iterator[Recipe]:
         yield recipe.changed(seed=seed, gate=recipe.stages.gate != is_switched)
 
 
+class Contest:
+    """Among scenes that were matched with the picture. Only the best so far is held; the first wins a tie."""
+
+    def __init__(self, picture: Picture) -> None:
+        self.picture, self.winner = picture, 0
+        self.entries: list[dict[str, Any]] = []
+        self.views: list[Bytes] = []
+
+    def enter(self, scene: Scene) -> None:
+        entry, view = _entry(scene), render(scene, Rendering(TILE, view="camera")).pixels
+        if not self.entries or entry["score"] > self.entries[self.winner]["score"]:
+            self.best, self.winner = scene, len(self.entries)
+        self.entries.append(entry)
+        self.views.append(view)
+
+    def choice(self) -> Choice:
+        """Once at least one has entered."""
+        captions = [_caption(entry, number == self.winner) for number, entry in enumerate(self.entries)]
+        tiles = [_tile(*own, n == self.winner) for n, own in enumerate(zip(self.views, captions, strict=True))]
+        sheet = _grid([_tile(_thumbnail(self.picture), ["picture"], False), *tiles])
+        return Choice(self.best.noting(candidates=self.entries), sheet, [": ".join(caption) for caption in captions])
+
+
 def pick_best(scenes: Iterable[Scene], picture: Picture) -> Choice:
-    """Of one or more scenes that were matched with the picture. Only the best so far is held; the first wins a tie."""
-    entries: list[dict[str, Any]] = []
-    views, winner = [], 0
-    for number, scene in enumerate(scenes):
-        entries.append(_entry(scene))
-        views.append(render(scene, Rendering(TILE, view="camera")).pixels)
-        if not number or entries[-1]["score"] > entries[winner]["score"]:
-            best, winner = scene, number
-    captions = [_caption(entry, number == winner) for number, entry in enumerate(entries)]
-    tiles = [_tile(*each, number == winner) for number, each in enumerate(zip(views, captions, strict=True))]
-    sheet = _grid([_tile(_thumbnail(picture), ["picture"], False), *tiles])
-    return Choice(best.noting(candidates=entries), sheet, [": ".join(caption) for caption in captions])
+    """Of one or more scenes that were matched with the picture."""
+    contest = Contest(picture)
+    for scene in scenes:
+        contest.enter(scene)
+    return contest.choice()
 
 
 def _entry(scene: Scene) -> dict[str, Any]:

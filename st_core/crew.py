@@ -20,6 +20,7 @@ PATIENCE = 0.05
 
 T = TypeVar("T")
 P = ParamSpec("P")
+_Asked = tuple[Callable[[], Any], Future[Any]]  # an errand, and its answer
 
 _employer: ContextVar["Crew | None"] = ContextVar("employer", default=None)
 
@@ -44,8 +45,9 @@ class Crew:
     def __init__(self, workers: int = 1, fail_together: bool = False) -> None:
         self._pool = ThreadPoolExecutor(workers, "scenetransporter-crew", _employer.set, (self,))
         self._fail_together = fail_together
-        self._errands: SimpleQueue[tuple[Callable[[], Any], Future[Future[Any]]] | None] = SimpleQueue()
+        self._errands: SimpleQueue[_Asked | None] = SimpleQueue()
         self._jobs: list[Future[Any]] = []
+        self._turn: list[Future[Any]] = []
         self._busy: set[int] = set()  # the threads
         self._lock = threading.Lock()
         self._is_dismissed = False
@@ -71,6 +73,12 @@ class Crew:
         self._jobs = [*(other for other in self._jobs if not other.done()), job]
         return job
 
+    def in_turn(self, work: Callable[[], T]) -> Future[T]:
+        """Submits it once the last such job is done, so that work which holds much memory does not pile up."""
+        self.wait(*self._turn)
+        self._turn = [job := self.submit(work)]
+        return job
+
     def wait(self, *jobs: Future[Any]) -> None:
         """Runs errands until these are done."""
         self.is_awaited = True
@@ -85,27 +93,36 @@ class Crew:
         self.wait(job)
         return job.result()
 
-    def serve(self) -> None:
-        """Runs the errands that are waiting. Call it between steps of other work."""
-        for _ in range(self._errands.qsize()):
-            self._run(self._errands.get())
+    def serving(self, progress: Callable[P, None] | None) -> Callable[P, None]:
+        """A progress callback for the device's own work, which also runs the errands that are waiting."""
+
+        def between_steps(*arguments: P.args, **options: P.kwargs) -> None:
+            if progress is not None:
+                progress(*arguments, **options)
+            for _ in range(self._errands.qsize()):
+                self._run(self._errands.get())
+
+        return between_steps
 
     def ask(self, work: Callable[[], T]) -> T:
         """A worker's side of an errand."""
-        answer: Future[Future[T]] = Future()
+        answer: Future[T] = Future()
         self._errands.put((work, answer))
         while not wait([answer], PATIENCE).done:
             if self._is_dismissed:
                 raise CancelledError
-        return answer.result().result()
+        return answer.result()
 
-    def _run(self, asked: tuple[Callable[[], Any], Future[Future[Any]]] | None) -> None:
-        if asked is not None:
-            work, answer = asked
-            done = outcome(work)
+    def _run(self, asked: _Asked | None) -> None:
+        if asked is None:
+            return
+        work, answer = asked
+        try:
+            answer.set_result(work())
+        except Exception as error:
             if self._fail_together:
-                done.result()
-            answer.set_result(done)
+                raise
+            answer.set_exception(error)
 
     def _work(self, work: Callable[[], T]) -> T:
         with self._lock:
@@ -113,7 +130,7 @@ class Crew:
                 raise CancelledError
             self._busy.add(threading.get_ident())
         try:
-            return work()
+            return outcome(work).result()
         finally:
             with self._lock:
                 self._busy.discard(threading.get_ident())

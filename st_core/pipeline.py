@@ -1,6 +1,7 @@
 """The whole way from a picture to a scene, outside ComfyUI."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .choosing import Choice, candidate_recipes, pick_best
-from .decoding import decode_scene
+from .choosing import Contest, candidate_recipes
+from .crew import Crew
+from .decoding import begin_decoding
 from .devices import fitted, pick_device, pick_dtype
 from .digests import weights_record
 from .dressing import Extras
@@ -30,6 +32,7 @@ from .sampling import Correction, draw_noise, filled_in, sample, sigmas
 from .scene import Scene
 from .settings import Choosing, Colouring, Framing, Tidying, TidyingStage
 from .settings.redoing import Denoising
+from .threads import outcome
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
 from .weights import encoder_file, network_files
@@ -40,10 +43,6 @@ StageProgress = Callable[[str, int, int], None]
 
 def _taken(settings: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: settings.pop(name) for name in names if name in settings}
-
-
-def _tidied(scene: Scene, settings: Tidying | None) -> Scene:
-    return scene.tidied(**settings.values()) if settings else scene
 
 
 @dataclass(frozen=True)
@@ -103,45 +102,60 @@ class Pipeline:
         recipe, tidying = Recipe.of(**settings), Tidying() if TidyingStage(tidy).tidy else None
         extras = Extras(Choosing(**choosing), Colouring(**colouring) if colour else None, tidying=tidying)
         conditioning = self.condition(picture, mask, recipe.framing)
-        scene, _ = self.chosen(conditioning, recipe, extras, progress)
+        with Crew() as crew:
+            finish = self.begin_choosing(conditioning, recipe, extras, crew, progress)
+        scene, _ = finish()
         return coloured(scene, conditioning.picture, extras.colouring) if extras.colouring else scene
 
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher.of(self.encoder, *placement(self.dit))
 
-    def chosen(
-        self, conditioning: Conditioning, recipe: Recipe, extras: Extras, progress: StageProgress | None = None
-    ) -> tuple[Scene, Bytes | None]:
-        """The scene, with a camera if `extras` need one; and a contact sheet if it is the best of several."""
-        if extras.choosing.best_of > 1:
-            choice = self.best(conditioning, candidate_recipes(recipe, extras.choosing), progress, extras.tidying)
-            return choice.scene.noting(choosing=extras.choosing.values()), choice.sheet
-        scene = _tidied(self.scene(conditioning, recipe, progress), extras.tidying)
-        return self.matcher.matched(scene, conditioning.picture) if extras.colouring else scene, None
-
-    def best(
+    def begin_choosing(
         self,
         conditioning: Conditioning,
-        recipes: Iterable[Recipe],
+        recipe: Recipe,
+        extras: Extras,
+        crew: Crew,
         progress: StageProgress | None = None,
-        tidying: Tidying | None = None,
-    ) -> Choice:
-        """Makes a scene from each recipe. One that fails, as a seed that decodes to nothing does, is passed over."""
+    ) -> Callable[[], tuple[Scene, Bytes | None]]:
+        """Samples every candidate, while a `crew` of one finishes the one before. What it returns comes after that.
 
-        def candidates() -> Iterator[Scene]:
-            fault, made = SceneError("There are no recipes to choose from."), False
-            for recipe in recipes:
-                try:
-                    scene = _tidied(self.scene(conditioning, recipe, progress), tidying)
-                    yield self.matcher.matched(scene, conditioning.picture)
-                    made = True
-                except SceneError as error:
-                    fault = error
-            if not made:
-                raise fault
+        That gives the scene, with a camera if `extras` need one; and a contact sheet if it is the best of several.
+        """
+        picture, progress = conditioning.picture, crew.serving(progress)
 
-        return pick_best(candidates(), conditioning.picture)
+        def finished(begun: Callable[[], Scene]) -> Scene:
+            scene = begun().tidied(**extras.tidying.values()) if extras.tidying else begun()
+            return self.matcher.matched(scene, picture) if extras.colouring or extras.choosing.best_of > 1 else scene
+
+        if extras.choosing.best_of == 1:
+            begun = self.begin(conditioning, recipe, progress)
+            return lambda: (finished(begun), None)
+        contest, entering = Contest(picture), None
+
+        def enter(begun: Future[Callable[[], Scene]], is_last: bool = False) -> None:
+            """One that fails, as a seed that decodes to nothing does, is passed over, unless they all do."""
+            try:
+                contest.enter(finished(begun.result()))
+            except SceneError:
+                if is_last and not contest.entries:
+                    raise
+
+        def chosen() -> tuple[Scene, Bytes | None]:
+            enter(latest, is_last=True)
+            choice = contest.choice()
+            return choice.scene.noting(choosing=extras.choosing.values()), choice.sheet
+
+        for number, candidate in enumerate(candidate_recipes(recipe, extras.choosing), start=1):
+            latest = outcome(self.begin, conditioning, candidate, progress)
+            if not isinstance(latest.exception(), SceneError | None):
+                latest.result()
+            if entering is not None:
+                crew.result(entering)
+            if number < extras.choosing.best_of:
+                entering = crew.in_turn(partial(enter, latest))
+        return chosen
 
     def condition(self, source: PictureSource, mask: Pixels | None, framing: Framing) -> Conditioning:
         """Prepares a picture, and encodes it."""
@@ -185,17 +199,27 @@ class Pipeline:
         groups: Tensor | None = None,
     ) -> Scene:
         """Decodes a latent [2K, 64], or the probe's `groups` [2K] of its tokens, and separates the parts."""
-        report = progress and partial(progress, "decoding")
-        scene = decode_scene(
-            self.decoder, latent.to(*placement(self.decoder)), recipe.decoding, groups, progress=report
-        )
-        return scene.separated() if recipe.stages.separate else scene
+        return self._begin_decoding(latent, recipe, progress, groups)()
 
     def scene(
         self, conditioning: Conditioning, recipe: Recipe = Recipe(), progress: StageProgress | None = None
     ) -> Scene:
-        scene = self.scene_from_latent(self.sample(conditioning, recipe, progress), recipe, progress)
-        return scene.noting(**self.record(conditioning, recipe).values())
+        return self.begin(conditioning, recipe, progress)()
+
+    def begin(
+        self, conditioning: Conditioning, recipe: Recipe = Recipe(), progress: StageProgress | None = None
+    ) -> Callable[[], Scene]:
+        """Does the device's share of `scene`. What it returns does the rest, on any thread."""
+        decoded = self._begin_decoding(self.sample(conditioning, recipe, progress), recipe, progress)
+        record = self.record(conditioning, recipe)
+        return lambda: decoded().noting(**record.values())
+
+    def _begin_decoding(
+        self, latent: Tensor, recipe: Recipe, progress: StageProgress | None, groups: Tensor | None = None
+    ) -> Callable[[], Scene]:
+        latent, report = latent.to(*placement(self.decoder)), progress and partial(progress, "decoding")
+        decoded = begin_decoding(self.decoder, latent, recipe.decoding, groups, progress=report)
+        return lambda: decoded().separated() if recipe.stages.separate else decoded()
 
     def record(self, conditioning: Conditioning, recipe: Recipe) -> Record:
         """How `sample` makes its latent from these."""

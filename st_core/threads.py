@@ -1,6 +1,7 @@
 """Spreading array work over the cores. NumPy and OpenCV let go of the interpreter's lock while they compute."""
 
 import os
+import traceback
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -50,6 +51,7 @@ def outcome(work: Callable[..., T], *arguments: Any) -> Future[T]:
     try:
         future.set_result(work(*arguments))
     except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # or their arrays would live as long as it does
         future.set_exception(error)
     return future
 

@@ -1,14 +1,19 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+import threading
+import time
 
 import psutil
+import pytest
 from checks import BLOCKS, QUICK, manifest
 
 import st_core as st
 from st_core.weights import EXAMPLE_PICTURES
 
+TINY = (*QUICK, "--steps", "2", "--resolution", "16", "--formats")
 GENERATE = ("-m", "st_core", "generate")
 
 
@@ -66,6 +71,70 @@ def test_a_pattern_is_expanded_where_the_shell_did_not(cli, tmp_path):
     assert scenes_in(tmp_path / "out") == ["000", "001"]
 
 
+class Stages:
+    """Notes each stage of each seed, and can hold a stage back until another has been reached."""
+
+    def __init__(self, monkeypatch, mini):
+        self.order, self.waits, self.faults = [], {}, {}
+        begin = st.Pipeline.begin
+
+        def noting_begin(pipeline, conditioning, recipe, progress):
+            self.reach("sampling", seed := recipe.sampling.seed)
+            finish = begin(pipeline, conditioning, recipe, lambda *step: (progress(*step), self.reach("step", seed))[0])
+            self.reach("sampled", seed)
+            return lambda: (self.reach("finishing", seed), finish(), self.reach("finished", seed))[1]
+
+        monkeypatch.setattr(st.Pipeline, "load", lambda *_: mini)
+        monkeypatch.setattr(st.Pipeline, "begin", noting_begin)
+
+    def reach(self, *stage):
+        deadline = time.monotonic() + 60
+        while stage in self.waits and self.waits[stage] not in self.order:
+            assert time.monotonic() < deadline, f"{stage} waited in vain"
+            time.sleep(0.01)
+        self.order.append(stage)
+        if stage in self.faults:
+            raise self.faults[stage]
+
+    def is_before(self, first, second):
+        return self.order.index(first) < self.order.index(second)
+
+
+@pytest.fixture
+def stages(monkeypatch, mini):
+    return Stages(monkeypatch, mini)
+
+
+def test_a_scene_is_finished_while_the_next_is_sampled_but_no_more_pile_up(cli, stages, tmp_path):
+    stages.waits = {("finished", 0): ("sampled", 1), ("finished", 1): ("step", 2)}
+    stages.faults = {("finishing", 2): st.SceneError("no room"), ("sampling", 3): MemoryError("no memory")}
+    code, output, errors = cli("generate", BLOCKS, "--out", tmp_path, *TINY, "--seed", *range(5))
+    assert stages.is_before(("finished", 0), ("sampling", 2))
+    assert (code, re.findall(r"\[(\d)/5].*seed(\d)", output)) == (1, [("1", "0"), ("2", "1"), ("5", "4")])
+    assert re.search("2 of 5 scenes failed:.*seed 2: no room.*seed 3: MemoryError", errors, re.DOTALL)
+    assert scenes_in(tmp_path) == [f"{BLOCKS.stem}_seed{seed}" for seed in (0, 1, 4)]
+
+
+def test_candidates_overlap_and_the_networks_stay_on_the_callers_thread(stages, mini, request):
+    threads = set()
+    for network in (mini.encoder, mini.decoder.proj_out):
+        request.addfinalizer(network.register_forward_hook(lambda *_: threads.add(threading.get_ident())).remove)
+    stages.waits = {("finished", 0): ("step", 1000)}
+    best = mini.generate(BLOCKS, steps=4, resolution=24, best_of=2)
+    assert ([entry["seed"] for entry in best.settings["candidates"]], threads) == ([0, 1000], {threading.get_ident()})
+
+
+def test_ctrl_c_stops_the_scene_that_is_being_finished_too_and_the_same_command_resumes(cli, stages, tmp_path):
+    command = ("generate", BLOCKS, "--out", tmp_path, *TINY, "--seed", 0, 1, 2)
+    stages.waits = {("finished", 1): ("never",), ("step", 2): ("finishing", 1)}
+    stages.faults = {("step", 2): KeyboardInterrupt()}
+    code, output, _ = cli(*command)
+    assert (code, output.count("/3]"), [path.name for path in tmp_path.iterdir()]) == (130, 1, [f"{BLOCKS.stem}_seed0"])
+    assert not [thread for thread in threading.enumerate() if "crew" in thread.name]
+    stages.waits, stages.faults = {}, {}
+    assert (cli(*command)[1].count("done before"), len(scenes_in(tmp_path))) == (1, 3)
+
+
 def test_killing_one_of_two_workers_as_it_writes_loses_nothing(tmp_path):
     folder, out = copies(tmp_path / "in", 10), tmp_path / "out"
     (folder / "000 bad.png").touch()
@@ -89,8 +158,7 @@ def test_killing_one_of_two_workers_as_it_writes_loses_nothing(tmp_path):
 
 
 def test_memory_stays_flat_over_200_pictures(tmp_path):
-    options = (*QUICK, "--steps", "2", "--resolution", "16", "--formats")
-    command = [sys.executable, *GENERATE, copies(tmp_path / "in", 202), "--out", tmp_path / "out", *options]
+    command = [sys.executable, *GENERATE, copies(tmp_path / "in", 202), "--out", tmp_path / "out", *TINY]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
         sizes = [psutil.Process(run.pid).memory_info().rss for _ in range(200) if run.stdout.readline()]
         run.stdout.read()

@@ -134,16 +134,16 @@ def test_neighbouring_seeds_share_no_candidates_and_the_last_seed_has_some():
 
 def test_the_best_need_not_be_first_and_a_failed_candidate_is_passed_over(mini, matched, pair, monkeypatch):
     def made(_, conditioning, recipe, progress):
-        if recipe.sampling.seed == 0:
+        if recipe.sampling.seed % 1000 == 1 or recipe.sampling.seed == 0:
             raise st.SceneError("Both volumes are empty.")
-        return replace(st.load_scene(matched), score=[0.3, 0.6, 0.4][recipe.sampling.seed // 1000 - 1])
+        return lambda: replace(st.load_scene(matched), score=[0.3, 0.6, 0.4][recipe.sampling.seed // 1000 - 1])
 
-    monkeypatch.setattr(st.Pipeline, "scene", made)
+    monkeypatch.setattr(st.Pipeline, "begin", made)
     monkeypatch.setattr(st.Matcher, "matched", lambda _, scene, picture: scene)
     scene = mini.generate(pair.picture, best_of=4, colour=True, paint="vertex colours")
     assert (scene.score, len(scene.settings["candidates"]), scene.parts[0].paint.colours is None) == (0.6, 3, False)
     with pytest.raises(st.SceneError, match="empty"):
-        mini.best(mini.encode(st.prepare_image(BLOCKS)), [st.Recipe()])
+        mini.generate(BLOCKS, best_of=2, seed=1)
 
 
 @pytest.mark.parametrize("options", ["--no-colour --paint flat", "--candidates mixed", "--best-of 0"])

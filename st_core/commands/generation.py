@@ -3,17 +3,18 @@
 import os
 import sys
 from argparse import Namespace
+from concurrent.futures import Future
 from datetime import timedelta
+from itertools import count
 
 import torch.distributed as distributed
 from tqdm import tqdm
 
-from ..batch import Batch, Masks, find_pictures, plan_jobs
+from ..batch import Batch, Job, Masks, Result, find_pictures, plan_jobs
 from ..devices import pick_device
 from ..dressing import Extras, Namer
 from ..errors import SceneError, one_line
 from ..image.reading import read_mask
-from ..listing import tears_report
 from ..pipeline import Pipeline
 from ..recipe import Recipe
 from ..settings import Choosing, Colouring, Dressing, Tidying, TidyingStage
@@ -55,11 +56,14 @@ def generate(args: Namespace) -> int:
         print("torch sees no GPU, so a full-size model takes hours a scene. See docs/troubleshooting.md.", flush=True)
     batch = Batch(Pipeline.load(args.model, device), recipe, finishing, extras, namer, masks, args.out)
 
-    failures, own = [], jobs[rank::workers]
-    for number, job in enumerate(tqdm(own, unit="scene", disable=len(own) < 2 or None), start=1):
+    own, numbers = jobs[rank::workers], count(1)
+    failures: list[str] = []
+
+    def report(job: Job, result: Future[Result]) -> None:
+        place = f"[{next(numbers)}/{len(own)}]"
+        scenes_bar.update()
         try:
-            with stage_bar() as progress:
-                folder, scene = batch.run(job, progress)
+            folder, scene, offers = result.result()
         except Exception as error:  # one bad picture must not cost the rest
             if args.traceback:
                 raise
@@ -67,12 +71,13 @@ def generate(args: Namespace) -> int:
             where = "" if str(job.picture) in cause else f"{job.picture}, seed {job.seed}: "
             failures.append(where + cause)
         else:
-            tqdm.write(
-                f"[{number}/{len(own)}] {job.picture} -> {folder}: {scene.summary() if scene else 'done before'}"
-            )
-            for offer in tears_report(scene, "edit --merge-torn merges it.") if scene and extras.tidying else ():
+            tqdm.write(f"{place} {job.picture} -> {folder}: {scene.summary() if scene else 'done before'}")
+            for offer in offers:
                 tqdm.write(f"  {offer}")
             sys.stdout.flush()
+
+    with tqdm(total=len(own), unit="scene", disable=len(own) < 2 or None) as scenes_bar, stage_bar() as progress:
+        batch.run(own, report, progress)
 
     failures = _from_all_workers(failures, workers)
     if failures and rank == 0:

@@ -8,10 +8,13 @@ from tqdm import tqdm
 
 @contextmanager
 def stage_bar() -> Iterator[Callable[[str, int, int], None]]:
+    shown = None
     with tqdm(total=0, leave=False, disable=None, bar_format="{desc}: {percentage:3.0f}%|{bar}| {remaining}") as bar:
 
         def update(stage: str, done: int, total: int) -> None:
-            if done < bar.n or total != bar.total:  # a new stage
+            nonlocal shown
+            if (stage, total) != shown or done < bar.n:
+                shown = stage, total
                 bar.set_description_str(stage, refresh=False)
                 bar.reset(total)
             bar.update(done - bar.n)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from manifold3d import ManifoldError
+from manifold3d import Manifold, ManifoldError
 
 from ..threads import each
 from .arrays import Flags, Floats, Ints
@@ -72,7 +72,8 @@ class _Tiers:
         proxies = dict(zip(self.parts, proxies_of(shapes, list(self.ids.values()), grids), strict=True))
         # Faces with no ids are merged where they lie in one plane, which would take vertices out of the seams.
         needs_ids = self.has_paint or any(len(proxy.centres) for proxy in proxies.values())
-        solids, near = {}, {}
+        solids: dict[int, Manifold] = {}
+        near: dict[int, Patch] = {}
         for tier, members in self.members.items():
             lights = [proxies[index].light for index in members]
             ids = np.concatenate([light.ids for light in lights]) if needs_ids else None

@@ -163,7 +163,7 @@ def _coarsen(growing: Sequence[_Coarsening], bits: int) -> bool:
 def without_clusters(cut: Patch, proxies: Sequence[Proxy]) -> Patch:
     """Of a boolean between these proxies, the faces that are the solids' own, or pieces of them."""
     centres = np.concatenate([proxy.centres for proxy in proxies])
-    is_own = (_places_among(centres, cut.vertices) < 0)[cut.faces].all(axis=1)
+    is_own = np.asarray((_places_among(centres, cut.vertices) < 0)[cut.faces].all(axis=1))
     shape = Shape(cut.vertices, cut.faces).of_faces(is_own)
     return Patch(shape.vertices, shape.faces, cut.ids[is_own])
 

@@ -15,7 +15,7 @@ def label_shells(faces: Ints, vertex_count: int) -> Ints:
     # SciPy's search is slow and holds the interpreter's lock, so it gets only the faces between trees of vertices.
     roots = _roots(faces, vertex_count)
     is_root = roots == np.arange(vertex_count)
-    trees, tree_count = (np.cumsum(is_root, dtype=np.int32) - 1).take(roots), np.count_nonzero(is_root)
+    trees, tree_count = (np.cumsum(is_root, dtype=np.int32) - 1).take(roots), int(is_root.sum())
 
     def bridges(block: slice) -> Ints:
         a, b, c = corners = trees.take(by_corner(faces[block]))

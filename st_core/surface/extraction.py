@@ -50,16 +50,6 @@ def search_fields(
     return partial(_meshed, found, settings)
 
 
-def extract_parts(
-    fields: Sequence[Field],
-    resolution: int,
-    settings: Decoding,
-    chunk: int,
-    progress: Callable[[int, int], None] | None,
-) -> tuple[tuple[Part, ...], tuple[Dropped, ...]]:
-    return search_fields(fields, resolution, settings, chunk, progress)()
-
-
 def _meshed(found: Mapping[int, Crossings], settings: Decoding) -> tuple[tuple[Part, ...], tuple[Dropped, ...]]:
     results = each(lambda volume: _parts(found[volume], volume, settings), found)
     parts = [part for kept, _ in results for part in kept]
