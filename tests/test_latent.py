@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from checks import ROOT, assert_valid_glb
-from shapes import block, yard
+from shapes import block, sphere, textured, yard
 
 import st_core as st
 from st_core.formats.latent import Latent
@@ -58,3 +58,20 @@ def test_without_its_own_file_a_scene_opens_whole_and_has_no_latent(scene, tmp_p
     for path in (bare, folder / "scene.glb", scene.save(tmp_path / "saved.glb")):
         assert (st.load_scene(path).fingerprint, st.load_scene(path).latent) == (scene.fingerprint, None)
     assert st.load_scene(ROOT / "tests/releases/0.1.0/scene/scene.glb").latent is None
+
+
+@pytest.mark.parametrize("parenting", [False, True])
+def test_parts_that_nothing_touched_are_written_again_to_the_byte(scene, tmp_path, parenting):
+    painted = scene.with_mesh("ball", textured(sphere((0, 0, 0), 1))).moved("crate", turn=20, pitch=3)
+    first = painted.placed(3.3).simplified(400).export(tmp_path / "first", ["glb"], parenting=parenting)
+    loaded = st.load_scene(first / "scene.glb")
+    second = loaded.moved("lamp", scale=2).export(tmp_path / "second", ["glb"])
+    same = [
+        p.name for p in scene.parts if len({(f / f"parts/{p.name}.glb").read_bytes() for f in (first, second)}) == 1
+    ]
+    assert same == ["ground", "crate", "ball"]
+    assert_valid_glb(second / "scene.glb")
+    for before, after in zip(loaded.parts[:3], st.load_scene(second / "scene.glb").parts, strict=False):
+        np.testing.assert_allclose(after.vertices, before.vertices, rtol=0, atol=1e-12 * parenting)
+    if not parenting:
+        assert (loaded.export(tmp_path / "third", []) / "scene.glb").read_bytes() == (first / "scene.glb").read_bytes()

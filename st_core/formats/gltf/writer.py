@@ -13,25 +13,29 @@ from ...geometry.shape import Shape
 from ...threads import each
 from ..contents import Contents
 from ..manifest import EXTRAS, GENERATOR, scene_record
+from ..stored import Stored
 from .cameras import add_camera
 from .document import Builder, Json
 from .materials import MaterialWriter
 from .nodes import as_node
-from .placement import parents_by_support, placements
+from .placement import Placed, parents_by_support, placements
 
 
 def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting: bool = False) -> bytes:
     """With `parenting`, a part's node is a child of the one that it rests on."""
     builder = Builder({"generator": GENERATOR, **({"extras": dict(metadata)} if metadata else {})})
-    placed = placements(scene.parts)
-    meshes = _Meshes(builder, (shape for shape, _ in placed))
+    fresh = zip(scene.parts, placements(scene.parts), strict=True)
+    placed = [Placed(part.shape, part.pose) if part in scene.stored else own for part, own in fresh]
+    stored = {part.shape: own for part, own in scene.stored.items() if own.primitives}
+    meshes = _Meshes(builder, (shape for shape, _ in placed), stored)
     parents = parents_by_support(scene, placed) if parenting else {}
     for index, (part, (shape, matrix)) in enumerate(zip(scene.parts, placed, strict=True)):
         local = np.linalg.solve(placed[parents[index]].matrix, matrix) if index in parents else matrix
         extras: Json = {"source_volume": part.source_volume}
         if labels := part.labels.stated():
             extras["labels"] = labels
-        node = {"name": part.name, "mesh": meshes.mesh(part, shape), **(as_node(local) or {})}
+        pose = scene.stored[part].pose if part in scene.stored and index not in parents else None
+        node = {"name": part.name, "mesh": meshes.mesh(part, shape), **(pose or as_node(local) or {})}
         builder.add("nodes", node | {"extras": {EXTRAS: extras}})
     for child, parent in parents.items():
         builder.tree["nodes"][parent].setdefault("children", []).append(child)
@@ -42,10 +46,13 @@ def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting
 
 
 class _Meshes:
-    def __init__(self, builder: Builder, shapes: Iterable[Shape]) -> None:
+    def __init__(self, builder: Builder, shapes: Iterable[Shape], stored: Mapping[Shape, Stored]) -> None:
         self.builder, self.materials = builder, MaterialWriter(builder)
-        distinct = list(dict.fromkeys(shapes))
+        distinct = [shape for shape in dict.fromkeys(shapes) if shape not in stored]
         self._unwritten = dict(zip(distinct, each(_primitives_of, distinct, lambda s: len(s.faces)), strict=True))
+        for shape, own in stored.items():
+            materials = (shape.paint and shape.paint.materials) or [None]
+            self._unwritten[shape] = [_Primitive(m, *each) for m, each in zip(materials, own.primitives, strict=True)]
         self._primitives = cache(self._write_primitives)
         self._written: dict[object, int] = {}
         self._material_indices: dict[Material, int] = {}
