@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .transport.gate import Gate
 
 EDGE_SETTINGS = ("edge_weight", "edge_sensitivity", "anneal")
+PAINT_ALONE = {"strength", "paint_strength", "sigma_min", "sigma_max"}
 
 
 def picture_digest(prepared: "Tensor") -> str:
@@ -46,17 +47,20 @@ class Gated:
 
     @classmethod
     def of(cls, gate: "Gate | None", depth: int, sigmas: Sequence[float]) -> "Gated | None":
-        if gate is None or gate.settings.is_plain:
+        if gate is None or not any(map(gate.settings.acts_at, sigmas[:-1])):
             return None
         settings = gate.settings
-        if not any(settings.covers(layer, depth, sigma) for sigma in sigmas[:-1] for layer in range(depth)):
-            return None
-        paints = {"A": gate.paint_a, "B": gate.paint_b} if settings.paint_strength else {}
-        painted = tuple(volume for volume, paint in paints.items() if paint is not None and paint.any())
-        return cls(settings, gate.edges is not None and settings.edge_weight > 0, gate.foreground is not None, painted)
+        covered = any(settings.covers(layer, depth, sigma) for sigma in sigmas[:-1] for layer in range(depth))
+        if covered and not settings.is_plain:
+            edges = gate.edges is not None and settings.edge_weight > 0
+            return cls(settings, edges, gate.foreground is not None, gate.painted(planned=True))
+        painted = gate.painted(planned=False)
+        return cls(replace(settings, strength=0.0), False, False, painted) if painted else None
 
     def values(self) -> dict[str, Any]:
         idle = [*(() if self.edges else EDGE_SETTINGS), *(() if self.painted else ("paint_strength",))]
+        if self.settings.is_plain:
+            idle += self.settings.values().keys() - PAINT_ALONE
         used = {name: value for name, value in self.settings.values().items() if name not in idle}
         return used | ({"painted": list(self.painted)} if self.painted else {})
 

@@ -126,6 +126,15 @@ def test_nor_are_thresholds_without_canny_or_paint_strength_without_paint(record
     assert (made["edge_detection"], "paint_strength" in made["gating"]) == ({"detector": "sobel"}, False)
 
 
+@pytest.mark.parametrize("unplanned", [{"strength": 0}, {"residual": 1}, {"layers_to": 0}])
+def test_paint_without_a_plan_is_recorded_alone_if_it_acts(mini, unplanned):
+    plain = mini.condition(BLOCKS, None, Framing())
+    painted = replace(plain, paint_b=plain.picture.mask)
+    firm, faint = (mini.record(painted, st.Recipe.of(**unplanned, paint_strength=s)).values() for s in (2, 0.3))
+    assert firm["gating"] == {"strength": 0, "paint_strength": 2, "sigma_min": 0, "sigma_max": 1, "painted": ["B"]}
+    assert (firm["stages"]["edges"], faint["stages"]) == (False, {"gate": False})
+
+
 def test_what_the_pipeline_did_not_see_is_not_recorded(mini, decoded):
     conditioning = mini.encode(st.prepare_image(BLOCKS, framing=Framing(backdrop="keep")))
     recipe = st.Recipe.of(steps=1, resolution=16)
