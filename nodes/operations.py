@@ -31,8 +31,9 @@ def _lending(layer: type) -> type:
 
 
 def comfy_layers(operations: Any, dtype: torch.dtype) -> Layers:
-    """Operations that multiply in their own way, as `--fast` chooses, are left to it."""
-    is_plain = operations in (comfy.ops.disable_weight_init, comfy.ops.manual_cast)
+    """Operations that multiply in their own way, as `--fast` does with weights stored in FP8, are left to it."""
+    idle = [comfy.ops.fp8_ops] * (dtype != torch.float8_e4m3fn)
+    is_plain = operations in (comfy.ops.disable_weight_init, comfy.ops.manual_cast, *idle)
     linear = _lending(operations.Linear) if is_plain else operations.Linear
     constructors = (linear, operations.Conv2d, operations.LayerNorm, _lending(operations.RMSNorm))
     return Layers(*(partial(constructor, dtype=dtype) for constructor in constructors))

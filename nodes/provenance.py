@@ -169,7 +169,8 @@ def _describe(guider: Any, sampler: Any, sigmas: Tensor, count: int, tokens: int
         sampled = replace(sampled, sampler_name=_sampler_name(sampler), scheduler=scheduler, sigmas=unnamed)
     gated = Gated.of(options.get(GATE), model.dit_config.depth, sigmas.tolist())
     weights, encoded = model.weights, _encoded(guider.original_conds.get("positive", ()))
-    record = Record(weights, tokens=tokens, gated=gated, sampled=sampled, arithmetic=options.get(ARITHMETIC))
+    ran = options.get(ARITHMETIC)
+    record = Record(weights, tokens=tokens, gated=gated, sampled=sampled, arithmetic=ran and ran.record)
     record = with_weights(record, "encoder", encoded.weights) if encoded else record
     framings, detections = encoded.framings if encoded else [None], options.get(DETECTIONS) or [None]
     digests: Sequence[str | None] = encoded.digests if encoded else [None]

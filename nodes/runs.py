@@ -14,7 +14,7 @@ from ..st_core.partpacker.precision import arithmetic
 from ..st_core.settings import Sampling
 from .operations import comfy_attention
 
-# In transformer_options: the Run, Scene Sampler's settings, and the manifest's record of the arithmetic.
+# In transformer_options: the Run, Scene Sampler's settings, and the Arithmetic that ran.
 RUN, SAMPLING, ARITHMETIC = "scenetransporter_run", "scenetransporter_sampling", "scenetransporter_arithmetic"
 
 
@@ -46,16 +46,18 @@ def with_a_run(
     first = next(conds[0] for conds in (guider.conds.get("positive"), *guider.conds.values()) if conds)
     context = first["model_conds"]["c_crossattn"].cond.to(noise.device, model.manual_cast_dtype or model.get_dtype())
     has_hooks = any(cond.get("hooks") for conds in guider.conds.values() for cond in conds)
+    is_changing = has_hooks or torch.is_grad_enabled()  # as when a LoRA is being trained
+    is_shared = "multigpu_clones" in extra_args["model_options"]  # the other cards have layers of their own
     settings: Sampling = options.get(SAMPLING, Sampling())
     is_forced = (args.force_fp32 or args.fp32_unet) and settings.precision == "auto"
     chosen = arithmetic(
         model.diffusion_model.dit,
         context,
         noise.shape[-1] // 2,
-        "full" if has_hooks or is_forced else settings.bits,
+        "full" if is_changing or is_shared or is_forced else settings.bits,
         comfy_attention(options),
         guider.model_patcher.patches_uuid,
     )
-    options[RUN] = Run(chosen.products, None if has_hooks else Reading(context, keep=True))
-    guider.model_options["transformer_options"][ARITHMETIC] = chosen.record
+    options[RUN] = Run(chosen.products, None if is_changing else Reading(context, keep=True))
+    guider.model_options["transformer_options"][ARITHMETIC] = chosen
     return executor(guider, sigmas, extra_args, callback, noise, *rest, **keywords)

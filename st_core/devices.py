@@ -89,4 +89,3 @@ class _Host:
         return taken.view(dtype).view(matrix.shape).copy_(matrix)
 
 
-streamed_encoder = fitted

@@ -7,6 +7,7 @@ from on_cuda import DEVICE, OnCuda
 
 from st_core.kernels import attention, measures
 from st_core.kernels.attention import TORCH_BACKENDS, QuickestAttention, attention_by_definition, time_backends
+from st_core.kernels.formats import has_bfloat16
 
 HEADS = 2
 
@@ -49,6 +50,16 @@ def test_the_quickest_that_is_right_wins_and_is_remembered_by_the_next_process(q
     assert "plodding" in calls
 
 
+def test_a_backend_that_is_wrong_is_not_used_for_small_shapes_or_as_a_last_resort(qkv, monkeypatch):
+    def sdpa(q, k, v):
+        return torch.full_like(q, 9) if torch.backends.cuda.flash_sdp_enabled() else (q @ k.mT / 4).softmax(-1) @ v
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", sdpa)
+    chooser = QuickestAttention({"Flash": TORCH_BACKENDS["Flash"]})
+    for q in (qkv[0], qkv[0][:, :2]):
+        assert relative_error(chooser(q, *qkv[1:], HEADS), attention_by_definition(q, *qkv[1:], HEADS)) < 1e-5
+
+
 def test_a_damaged_memory_and_nan_inputs_do_not_spoil_the_choice(qkv, backends, tmp_path):
     QuickestAttention(backends[0])(*qkv, HEADS)
     (file,) = tmp_path.glob("choices/*")
@@ -73,8 +84,10 @@ def test_a_winner_that_fails_later_gives_way_but_not_for_lack_of_memory(qkv, bac
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_torchs_own_backends_pass_the_check_and_leave_its_flags_and_seed_alone(dtype, caplog):
-    q, before = torch.empty(1, 300, 192, dtype=dtype, device=DEVICE), torch.get_rng_state()
-    assert time_backends(TORCH_BACKENDS, q, q, HEADS)
+    q, before = torch.empty(3, 300, 3 * 192, dtype=dtype, device=DEVICE), torch.get_rng_state()
+    if DEVICE.type == "cuda" and dtype == torch.bfloat16 and not has_bfloat16(DEVICE):
+        pytest.skip("needs a card with bfloat16")
+    assert time_backends(TORCH_BACKENDS, *q.chunk(3, dim=-1), HEADS)
     assert not caplog.text
     assert torch.equal(torch.get_rng_state(), before)
     assert torch.backends.cuda.math_sdp_enabled()

@@ -127,17 +127,34 @@ def test_rms_norm_matches_its_twin_on_slices():
         assert relative_error(fusions.rms_norm.kernel(x, weight), fusions.rms_norm.twin(x, weight)) <= 1e-6
 
 
-@pytest.mark.parametrize("gelu_first", [False, True])
-def test_rounding_to_fp8_matches_its_twin(gelu_first, monkeypatch):
+@pytest.fixture
+def fp8_kernel(monkeypatch):
     if DEVICE.type == "cpu":  # the interpreter's cast loses the carry (1.97 becomes 1), so torch does that last step
         monkeypatch.setattr("st_core.kernels.rounding.FP8", torch.float32)
+    elif torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("needs a card with FP8")
+    kernel = fusions.rows_to_fp8.kernel
+    return lambda *arguments: ((result := kernel(*arguments))[0].to(fusions.FP8), result[1])
+
+
+@pytest.mark.parametrize("spread", [0.3, 0.55, 4])
+def test_the_switches_accept_their_kernels_in_bfloat16(kernels_on, fp8_kernel, monkeypatch, spread):
+    monkeypatch.setattr(fusions.rows_to_fp8, "kernel", fp8_kernel)
+    torch.manual_seed(0)
+    x, vector = spread * random(1, 8, 1536, dtype=torch.bfloat16), random(1, 1, 1536, dtype=torch.bfloat16)
+    fusions.rows_to_fp8(x[0], True), fusions.rms_norm(x, vector.flatten()), fusions.add_norm(x, x, *[vector] * 4)
+    assert [switch.failure for switch in SWITCHES if switch.failure] == []
+
+
+@pytest.mark.parametrize("gelu_first", [False, True])
+def test_rounding_to_fp8_matches_its_twin(gelu_first, fp8_kernel):
     torch.manual_seed(0)
     x = random(4, 6144) * torch.tensor([[0.0], [1e-4], [1], [1e4]], device=DEVICE)
     wanted = F.gelu(x) if gelu_first else x
-    codes, scales = fusions.rows_to_fp8.kernel(x, gelu_first)
+    codes, scales = fp8_kernel(x, gelu_first)
     twins, twin_scales = fusions.rows_to_fp8.twin(x, gelu_first)
     torch.testing.assert_close(scales, twin_scales, rtol=1e-5, atol=0)
-    for each in (codes.to(fusions.FP8), twins):
+    for each in (codes, twins):
         assert not each[0].float().any()
         assert max(relative_error(each[row].float() * scales[row], wanted[row]) for row in (1, 2, 3)) < 0.03
 

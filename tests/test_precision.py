@@ -1,5 +1,6 @@
 """The formats and their guard. The products are the real ones, which torch and comfy-kitchen also run on a CPU."""
 
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 
 import st_core as st
 from st_core import weights
+from st_core.devices import pick_dtype
 from st_core.kernels import formats, guard
 from st_core.kernels.formats import FLOAT16, FP8_BY_ROW, FP8_BY_TENSOR, INT8, INT8_IN_FLOAT16
 from st_core.kernels.products import AS_LOADED, Reduced
@@ -70,8 +72,10 @@ def test_what_each_card_tries(monkeypatch, capability, dtype, sixteen, eight):
 @each_format(ALL)
 @pytest.mark.parametrize("gelu_first", [False, True])
 def test_an_ordinary_product_is_well_within_its_limit(format, gelu_first):
-    if DEVICE.type == "cuda" and format.name.startswith("fp8") and torch.cuda.get_device_capability() < (8, 9):
-        pytest.skip("needs a card with FP8")
+    if DEVICE.type == "cuda":
+        usable = formats.formats_to_try(DEVICE, pick_dtype(DEVICE), eight_bits=True)
+        if format not in usable or (format is FP8_BY_ROW and sys.platform == "win32"):
+            pytest.skip("needs another card, or another build of torch")
     torch.manual_seed(0)
     layer, x = Linear(768, 64).to(DEVICE, torch.bfloat16), torch.randn(2, 32, 768).to(DEVICE, torch.bfloat16)
     x[0, 0] = 0
@@ -140,10 +144,14 @@ def test_the_quickest_wins_and_only_if_it_is_quicker(dit, context, monkeypatch, 
     assert (verdict.format, "does not run here" in verdict.findings[0]) == (winner, True)
 
 
-def test_float16_that_overflows_after_the_trial_is_done_again_in_full(dit, context):
+@each_format([FLOAT16, replace(INT8, name="broken", product=lambda *_: __import__("no_such_library"))])
+def test_a_format_that_fails_after_the_trial_is_given_up_and_the_record_says_so(dit, context, format, caplog):
     plant_outlier(dit, 2.0**20)
-    x, products = draw_noise(0, 1, 16), Reduced(FLOAT16, dit.reducible_layers().values(), torch.float32)
-    assert torch.equal(Guidance(dit, context, 2, products=products)(x, 0.5), Guidance(dit, context, 2)(x, 0.5))
+    x, products = draw_noise(0, 1, 16), Reduced(format, dit.reducible_layers().values(), torch.float32)
+    guided, chosen = Guidance(dit, context, 2, products=products), precision.Arithmetic(products, {})
+    assert (guided(x * torch.nan, 0.5).isnan().all(), chosen.record) == (True, {})
+    assert all(torch.equal(guided(x, 0.5), Guidance(dit, context, 2)(x, 0.5)) for _ in range(2))
+    assert (list(chosen.record), caplog.text.count("going on without")) == (["given_up"], 1)
 
 
 def test_a_layer_with_a_hook_or_another_forward_is_never_bypassed(dit, context):
@@ -207,14 +215,22 @@ def test_the_trial_runs_once_for_the_same_weights_and_again_for_others(dit, cont
     assert (patched.record["kept_layers"], len(trials)) == (["layers.1.attn1.out_proj"], 2)
 
 
-def test_a_trial_that_runs_out_of_memory_costs_no_scene_and_is_not_remembered(dit, context, monkeypatch, tmp_path):
+def test_a_format_that_runs_out_of_memory_spoils_no_other_and_is_tried_again(dit, context, monkeypatch, tmp_path):
     def starved(*_):
         raise torch.OutOfMemoryError
 
-    offer(monkeypatch, tmp_path)
-    monkeypatch.setattr(precision, "guard", starved)
-    assert precision.arithmetic(dit, context, 16, "8-bit") == (AS_LOADED, {"dtype": "float32"})
+    monkeypatch.setattr(formats, "INT8", replace(INT8, product=starved))
+    offer(monkeypatch, tmp_path, ("FLOAT16", "INT8"))
+    assert precision.arithmetic(dit, context, 16, "8-bit").record["reduced_to"] == "float16"
     assert not list(tmp_path.iterdir())
+
+
+def test_a_hosts_switches_call_for_another_trial(monkeypatch):
+    import comfy_kitchen
+
+    before = formats.host_settings()
+    monkeypatch.setattr(comfy_kitchen.registry, "_disabled", {"eager"})
+    assert formats.host_settings() != before
 
 
 @pytest.mark.parametrize(

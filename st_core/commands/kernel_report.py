@@ -36,6 +36,9 @@ def kernel_lines(device: torch.device, config: DiTConfig = DiTConfig(depth=1)) -
         state = f"{fault}runs in plain torch ({switch.failure})" if switch.failure else "agrees with its twin"
         yield f"  {switch.name}: {state}"
     tokens = context.new_empty(1, 2 * config.tokens, config.width)
-    times = time_backends(TORCH_BACKENDS, tokens, tokens, config.heads)
-    yield "Self-attention: " + (", ".join(f"{name} {1000 * took:.2f} ms" for name, took in times.items()) or "unfused")
+    times = time_backends(TORCH_BACKENDS, tokens, tokens, tokens, config.heads)
+    findings = [
+        f"{name} {FAULT}: wrong" if took is None else f"{name} {1000 * took:.2f} ms" for name, took in times.items()
+    ]
+    yield "Self-attention: " + (", ".join(findings) or "unfused")
     yield "Fewer bits to try: " + (", ".join(each.name for each in formats) or "none")

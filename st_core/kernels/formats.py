@@ -1,12 +1,14 @@
 """Products in fewer bits than the network was loaded in.
 
-Weights are rounded anew in each product. That adds about 2% to it, holds no second copy of them, and stays right when
-a host streams or patches them.
+Weights are rounded anew in each product, as its input is, which is several times their size. That holds no second
+copy of them, and stays right when a host streams or patches them.
 """
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -80,4 +82,13 @@ def formats_to_try(device: torch.device, dtype: torch.dtype, eight_bits: bool) -
     has_int8 = eight_bits and capability >= (7, 5) and find_spec("comfy_kitchen") is not None
     if dtype == torch.float32 and not has_bfloat16(device):
         return [FLOAT16, *[INT8_IN_FLOAT16] * has_int8]
-    return [FP8_BY_ROW, FP8_BY_TENSOR] * has_fp8 + [INT8] * has_int8
+    # Before 2.8, torch's product by row was written for the H100 alone.
+    has_rows = has_fp8 and (capability == (9, 0) or torch.__version__ >= "2.8")
+    return [FP8_BY_ROW] * has_rows + [FP8_BY_TENSOR] * has_fp8 + [INT8] * has_int8
+
+
+def host_settings() -> list[Any]:
+    """What a host may have switched that changes a format's error or its speed."""
+    kitchen = sys.modules.get("comfy_kitchen")
+    disabled = [name for name, state in kitchen.list_backends().items() if state["disabled"]] if kitchen else []
+    return [getattr(torch.backends.cuda.matmul, "allow_fp16_accumulation", False), *disabled]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..errors import is_out_of_memory
 from .formats import Format
 from .measures import relative_error, seconds, some_rows
 from .products import AS_LOADED, Products, Reduced, UnusableFormatError
@@ -23,6 +24,7 @@ class Verdict(NamedTuple):
     format: str | None  # none, if the network is best left as it was loaded
     kept: Sequence[str]  # the layers that are left so in any case
     findings: Sequence[str]  # a line for each format
+    is_final: bool  # or memory ran out, and another time may tell more
 
 
 def stray(given: Tensor, wanted: Tensor) -> Tensor:
@@ -34,7 +36,7 @@ def stray(given: Tensor, wanted: Tensor) -> Tensor:
     return torch.maximum(*errors)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Comparing(Reduced):
     """Runs each layer both ways and goes on with the exact result, so that each answers for its own error alone."""
 
@@ -58,22 +60,25 @@ def guard(forward: Forward, layers: Mapping[str, nn.Module], formats: Sequence[F
     clock = partial(seconds, device=wanted.device, repeats=2)
     exact_seconds = clock(partial(forward, AS_LOADED))
     best: tuple[float, str | None, list[str]] = (LEAST_GAIN, None, [])
-    findings = []
+    findings, is_final = [], True
     for format in formats:
         try:
             reduced, error = _close_enough(forward, layers, format, dtype, wanted)
-        except UnusableFormatError as failure:
-            findings.append(f"{format.name} does not run here ({failure})")
+            gain = exact_seconds / clock(partial(forward, reduced)) if reduced else 0
+        except (UnusableFormatError, RuntimeError) as failure:
+            if isinstance(failure, RuntimeError) and not is_out_of_memory(failure):
+                raise
+            is_final &= isinstance(failure, UnusableFormatError)
+            findings.append(f"{format.name} does not run here ({str(failure)[:200]})")
             continue
         if reduced is None:
             findings.append(f"{format.name} strays too far ({error:.1e})")
             continue
-        gain = exact_seconds / clock(partial(forward, reduced))
         kept = [name for name, layer in layers.items() if layer not in reduced.layers]
         findings.append(f"{format.name} in all but {len(kept)} layers is off by {error:.1e} at {gain:.2f}x the speed")
         if gain > best[0]:
             best = gain, format.name, kept
-    return Verdict(*best[1:], findings)
+    return Verdict(*best[1:], findings, is_final)
 
 
 def _close_enough(

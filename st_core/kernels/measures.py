@@ -36,7 +36,7 @@ def rounding_limit(dtype: torch.dtype) -> float:
     return min(0.05, max(4 * torch.finfo(dtype).eps, 2e-3))
 
 
-def seconds(work: Callable[[], Any], device: torch.device, repeats: int) -> float:
+def seconds(work: Callable[[], Any], device: torch.device, repeats: int = 1) -> float:
     """The fewest of several runs."""
 
     def now() -> float:
@@ -54,18 +54,21 @@ def seconds(work: Callable[[], Any], device: torch.device, repeats: int) -> floa
 
 @cache
 def _machine(device: torch.device) -> list[Any]:
-    card = [torch.cuda.get_device_name(device), torch.backends.cudnn.version()] if device.type == "cuda" else []
+    card = [torch.cuda.get_device_name(device)] if device.type == "cuda" else []
     versions = [found.version for name in LIBRARIES for found in metadata.distributions(name=name)]
     return [VERSION, torch.__version__, *card, *versions]
 
 
-def remembered(device: torch.device, question: list[Any], answer: Callable[[], Any]) -> Any:
+def remembered(
+    device: torch.device, question: list[Any], answer: Callable[[], Any], is_final: Callable[[Any], bool] = bool
+) -> Any:
     """Asked once on each machine, which also keeps a seed's result from depending on how a timing came out."""
     key = json.dumps([*_machine(device), *question], default=str)
     file = cache_file(f"choices/{hashlib.sha256(key.encode()).hexdigest()[:32]}.json")
     with suppress(OSError, ValueError, LookupError, TypeError):
         return json.loads(file.read_bytes())["answer"]
-    found = answer()
+    if not is_final(found := answer()):
+        return found
     with suppress(OSError):  # a cache that cannot be written only costs time
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps({"question": json.loads(key), "answer": found}))

@@ -4,6 +4,7 @@ A fused step needs a layer's weights themselves, which a host may stream, cast o
 call, through the layer's `lend`. One layer lends at a time, since a host may pass them all through one buffer.
 """
 
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,8 @@ from torch.nn import functional as F
 from ..errors import is_out_of_memory, one_line
 from .formats import Format
 from .fusions import linear_gelu, rms_norm
+
+logger = logging.getLogger(__name__)
 
 
 def lends(layer: Any) -> bool:
@@ -60,13 +63,14 @@ class UnusableFormatError(Exception):
     """The card, the build of torch or a library refused a product."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reduced(Products):
     """`layers` in the format, and the rest in `dtype`. A float16 result stays float16, and attention follows it."""
 
     format: Format
     layers: Collection[nn.Module]
     dtype: torch.dtype
+    given_up: str | None = None  # why
 
     def __call__(self, layer: Any, x: Tensor, gelu_first: bool = False) -> Tensor:
         if layer in self.layers and lends(layer):
@@ -82,9 +86,21 @@ class Reduced(Products):
         return super().feed_forward(up, down, x)
 
     def checked(self, forward: Callable[[Products], Tensor]) -> Tensor:
-        """float16 may overflow on an input that the guard did not see."""
-        result = forward(self)
-        return forward(AS_LOADED) if self.format.in_float16 and not result.isfinite().all() else result
+        """Gives up for good if a product fails, or float16 overflows, on an input that the guard did not see."""
+        if self.given_up:
+            return forward(AS_LOADED)
+        try:
+            result = forward(self)
+            if not self.format.in_float16 or result.isfinite().all():
+                return result
+            cause = "it overflowed"
+        except UnusableFormatError as error:
+            cause = str(error)
+        result = forward(AS_LOADED)
+        if result.isfinite().all():  # or the input is at fault
+            self.given_up = cause
+            logger.warning("SceneTransporter: going on without %s (%s).", self.format.name, cause)
+        return result
 
     def _product(self, gelu_first: bool, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         try:

@@ -63,7 +63,7 @@ class Switch(Generic[Result]):
         pairs = list(zip(_samples(result), _samples(self.twin(*arguments)), strict=True))
         if all(wanted.isfinite().all() for _, (wanted, _) in pairs):  # or these arguments tell nothing
             for (given, _), (wanted, dtype) in pairs:
-                if not (error := relative_error(given, wanted)) <= rounding_limit(dtype):
+                if not (error := relative_error(given, wanted)) <= max(map(rounding_limit, (dtype, kind[0]))):
                     raise WrongResultError(f"it differs from its twin by {error:.1e}")
             self._agreed.add(kind)
         return result

@@ -4,15 +4,15 @@ import hashlib
 import logging
 from collections.abc import Hashable
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from ..errors import is_out_of_memory
 from ..kernels.attention import dependable_attention
-from ..kernels.formats import Format, formats_to_try
+from ..kernels.formats import Format, formats_to_try, host_settings
 from ..kernels.guard import Verdict, guard
 from ..kernels.measures import remembered
 from ..kernels.products import AS_LOADED, Products, Reduced
@@ -27,7 +27,13 @@ logger = logging.getLogger(__name__)
 
 class Arithmetic(NamedTuple):
     products: Products
-    record: dict[str, Any]  # for the manifest
+    chosen: dict[str, Any]
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For the manifest."""
+        given_up = isinstance(self.products, Reduced) and self.products.given_up
+        return self.chosen | ({"given_up": given_up} if given_up else {})
 
 
 _CHOSEN: WeakKeyDictionary[DiT, dict[Hashable, Arithmetic]] = WeakKeyDictionary()
@@ -52,14 +58,10 @@ def arithmetic(
         return Arithmetic(AS_LOADED, record)
     chosen, key = _CHOSEN.setdefault(dit, {}), (context.device, context.dtype, tokens, precision, patches)
     if key not in chosen:
-        question = ["precision", _signature(dit, context), context.dtype, tokens, *(each.name for each in formats)]
-        try:
-            answer = remembered(context.device, question, partial(trial, dit, context[:1], tokens, formats, attention))
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            answer = [None, [], ["There is too little memory free to try fewer bits"]]
-        verdict = Verdict(*answer)
+        names = [each.name for each in formats]
+        question = ["precision", _signature(dit, context), context.dtype, tokens, *names, *host_settings()]
+        answer = partial(trial, dit, context[:1], tokens, formats, attention)
+        verdict = Verdict(*remembered(context.device, question, answer, attrgetter("is_final")))
         logger.info("SceneTransporter: %s. Using %s.", "; ".join(verdict.findings), verdict.format or record["dtype"])
         chosen[key] = Arithmetic(AS_LOADED, record)
         if format := next((each for each in formats if each.name == verdict.format), None):

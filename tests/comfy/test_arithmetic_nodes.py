@@ -81,3 +81,12 @@ def test_attention_is_measured_unless_the_user_chose_one(graph):
         "optimized_attention_override": "the patch",
     }
     assert graph.values(*(graph.WhoseAttention(choice=choice) for choice in wanted)) == list(wanted.values())
+
+
+def test_training_keeps_no_keys_from_one_step_to_the_next(graph):
+    loader, _, inputs = graph.mini()
+    assert graph.values(graph.Gradients(model=loader, positive=inputs["positive"]))[0] > 0
+
+
+def test_comfyuis_fast_flag_is_left_to_multiply_only_weights_stored_in_fp8(graph):
+    assert graph.values(graph.Lending()) == [[True, False]]

@@ -3,7 +3,10 @@
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import comfy.ops
+import comfy.sample
 import folder_paths
 import pytest
 import torch
@@ -91,4 +94,49 @@ class WhoseAttention:
         return (result if isinstance(result, str) else "ComfyUI's",)
 
 
-NODE_CLASS_MAPPINGS = {"ChangedModel": ChangedModel, "WhoseAttention": WhoseAttention}
+class Gradients:
+    """Steps backwards through two forwards of one run, as ComfyUI's Train LoRA does."""
+
+    RETURN_TYPES, FUNCTION, CATEGORY = ("FLOAT",), "run", "tests"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {"model": ("MODEL", {}), "positive": ("CONDITIONING", {})}}
+
+    def run(self, model, positive):
+        with torch.inference_mode(False), torch.enable_grad():
+            loaded = sys.modules[f"{pack()}.nodes.adapter"]._reload_model(*model.cached_patcher_init[1])
+            weight = loaded.get_model_object("diffusion_model.dit.layers.0.attn2.k_proj").weight.requires_grad_()
+
+            def sample(guider, sigmas, extra_args, _callback, noise, *_):
+                for _ in range(2):
+                    guider(noise, sigmas[:1], **extra_args).square().mean().backward()
+                return noise
+
+            conditioning, noise = [[positive[0][0].clone(), {}]], torch.randn(1, 64, 32)
+            steps = (SimpleNamespace(sample=sample), torch.tensor([0.5, 0]))
+            comfy.sample.sample_custom(loaded, noise, 1, *steps, conditioning, conditioning, noise)
+        return (float(weight.grad.norm()),)
+
+
+class Lending:
+    """Whether a layer lends its weights under the operations that `--fast` picks, by the weights' type."""
+
+    RETURN_TYPES, FUNCTION, CATEGORY = ("*",), "run", "tests"
+
+    @classmethod
+    def INPUT_TYPES(cls):
+        return {"required": {}}
+
+    def run(self):
+        layers = sys.modules[f"{pack()}.nodes.operations"].comfy_layers
+        kinds = (torch.bfloat16, torch.float8_e4m3fn)
+        return ([hasattr(layers(comfy.ops.fp8_ops, kind).linear(8, 8), "lend") for kind in kinds],)
+
+
+NODE_CLASS_MAPPINGS = {
+    "Gradients": Gradients,
+    "Lending": Lending,
+    "ChangedModel": ChangedModel,
+    "WhoseAttention": WhoseAttention,
+}
