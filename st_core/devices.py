@@ -87,5 +87,3 @@ class _Host:
             return matrix.to(dtype)
         taken, self.room = self.room[:size], self.room[size:]
         return taken.view(dtype).view(matrix.shape).copy_(matrix)
-
-
