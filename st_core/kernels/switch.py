@@ -63,7 +63,9 @@ class Switch(Generic[Result]):
         pairs = list(zip(_samples(result), _samples(self.twin(*arguments)), strict=True))
         if all(wanted.isfinite().all() for _, (wanted, _) in pairs):  # or these arguments tell nothing
             for (given, _), (wanted, dtype) in pairs:
-                if not (error := relative_error(given, wanted)) <= max(map(rounding_limit, (dtype, kind[0]))):
+                if not (error := relative_error(given, wanted)) <= max(
+                    map(rounding_limit, (dtype, arguments[0].dtype))
+                ):
                     raise WrongResultError(f"it differs from its twin by {error:.1e}")
             self._agreed.add(kind)
         return result
