@@ -29,6 +29,9 @@ def cost_of(work: Callable[[], object]) -> Cost:
 
 
 def print_costs(columns: Mapping[str, Mapping[str, Cost]]) -> None:
-    names = next(iter(columns.values()))
-    rows = [[name, *("{1:.1f} ({0:.1f})".format(*own[name]) for own in columns.values())] for name in names]
+    def cell(cost: Cost | None) -> str:
+        return "-" if cost is None else f"{cost.cpu_seconds:.1f} ({cost.seconds:.1f})"
+
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    rows = [[name, *(cell(column.get(name)) for column in columns.values())] for name in names]
     print_table(["CPU seconds (by the clock)", *columns], rows)
