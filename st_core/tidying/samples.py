@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..geometry.arrays import Flags, Floats, Ints, blend, face_normals, unit
+from ..geometry.arrays import Flags, Floats, Ints, blend, dot, face_normals, unit
 from ..geometry.part import Part, bounds_of
 from ..threads import cached
 
@@ -22,12 +22,12 @@ class Samples:
     def of(cls, part: Part, spacing: float) -> "Samples":
         """About `spacing` apart, and at least one."""
         normals = face_normals(part.vertices, part.faces)
-        areas = np.cumsum(np.linalg.norm(normals, axis=0)) / 2
+        areas = np.cumsum(np.sqrt(dot(normals, normals))) / 2
         nth = np.arange(int(np.clip(areas[-1] / spacing**2, 1, MOST)))
         faces = np.searchsorted(areas, (nth + 0.5) * (areas[-1] / len(nth)))
         rng = np.random.default_rng(0)
-        points = blend(part.vertices[part.faces[faces]], rng.dirichlet([1, 1, 1], len(nth)))
-        return cls(points, unit(normals.T[faces]))
+        points = blend(part.vertices.take(part.faces.take(faces, axis=0), axis=0), rng.dirichlet([1, 1, 1], len(nth)))
+        return cls(points, unit(normals.take(faces, axis=1).T))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -38,9 +38,6 @@ class Samples:
 
     def only(self, chosen: Flags | Ints) -> "Samples":
         return Samples(self.points[chosen], self.normals[chosen])
-
-    def within(self, box: Floats, margin: float) -> "Samples":
-        return self.only(((self.points > box[0] - margin) & (self.points < box[1] + margin)).all(axis=1))
 
     def distances(self, points: Floats, reach: float) -> Floats:
         """[P]: to the nearest sample, or infinite beyond `reach`."""

@@ -6,12 +6,14 @@ Where one object stands on another, their surfaces meet in a crease. Across a te
 from collections.abc import Sequence
 from functools import cache
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from ..geometry.arrays import Flags
+from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.part import Part, bounds_of
+from ..threads import each
 from .samples import Samples, boxes_near, longest_side
 
 # As shares of the scene's size. A surface this near another touches it, and the rim is the band just beyond.
@@ -23,18 +25,46 @@ FEWEST = 30  # samples in a rim
 LEG = 0.02  # of an object's volume
 
 
+class _Cells(NamedTuple):
+    """Samples on a grid whose cells are as wide as a seam is looked at. Most of a floor is near no wall."""
+
+    own: Ints  # [N]: each sample's cell
+    around: Flags  # for every cell: whether it holds a sample, or is next to one that does
+
+    @classmethod
+    def of(cls, samples: Samples, corner: Floats, size: float) -> "_Cells":
+        side = int(1 / (GROOVE * RIM)) + 3
+        x, y, z = ((samples.points - corner) / (GROOVE * RIM * size) + 1).astype(int).T
+        own, around = (x * side + y) * side + z, np.zeros(side**3, bool)
+        around[own] = True
+        for step in (1, side, side**2):
+            around |= np.roll(around, step) | np.roll(around, -step)
+        return cls(own, around)
+
+    def near(self, other: "_Cells") -> Ints:
+        return np.flatnonzero(other.around.take(self.own))
+
+
 def find_tears(parts: Sequence[Part]) -> list[list[Part]]:
     """Each torn object's pieces, the largest first."""
     size, boxes = longest_side(parts), np.array([part.bounds for part in parts])
-    samples = cache(lambda part: Samples.of(part, SPACING * size))
+    pairs = [
+        (index, near)
+        for index, part in enumerate(parts)
+        for near in np.flatnonzero(boxes_near(boxes[:index], part.bounds, TOUCH * size)).tolist()
+        if part.source_volume is None or part.source_volume != parts[near].source_volume
+    ]
+    samples, corner = cache(lambda part: Samples.of(part, SPACING * size)), boxes[:, 0].min(axis=0)
+    involved = [parts[index] for index in np.unique(pairs).tolist()]
+    cells = dict(zip(involved, each(lambda part: _Cells.of(samples(part), corner, size), involved), strict=True))
     links = np.zeros((len(parts), len(parts)), bool)
-    for index, part in enumerate(parts):
-        for near in np.flatnonzero(boxes_near(boxes[:index], part.bounds, TOUCH * size)).tolist():
-            other = parts[near]
-            if part.source_volume is None or part.source_volume != other.source_volume:
-                reach = GROOVE * RIM * size
-                pair = samples(part).within(other.bounds, reach), samples(other).within(part.bounds, reach)
-                links[index, near] = _is_torn(*pair, size)
+
+    def link(pair: tuple[int, int]) -> None:
+        both = [parts[index] for index in pair]
+        first, second = (samples(own).only(cells[own].near(cells[other])) for own, other in (both, both[::-1]))
+        links[pair] = _is_torn(first, second, size)
+
+    each(link, pairs, lambda pair: min(len(samples(parts[index])) for index in pair))
     labels = connected_components(links, directed=False)[1]
     groups = [list(compress(parts, labels == label)) for label in np.flatnonzero(np.bincount(labels) > 1)]
     free = [part for part in parts if not any(part in group for group in groups)]
