@@ -20,7 +20,7 @@ class Nearest:
     def __init__(self, shape: Shape, samples_a_face: int = SAMPLES_A_FACE) -> None:
         self.triangles = shape.vertices.take(shape.faces, axis=0)
         normals = face_normals(shape.vertices, shape.faces)
-        self.normals, self.reach = unit(normals.T), float(np.ptp(shape.bounds, axis=0).max())
+        self.normals, self.reach = np.ascontiguousarray(unit(normals.T)), float(np.ptp(shape.bounds, axis=0).max())
         a, b, c = np.ascontiguousarray(self.triangles.transpose(1, 2, 0))
         u, v = b - a, c - a
         self._frames = np.vstack([a, u, v])  # [9, F]: a corner, and the edges from it
@@ -32,7 +32,7 @@ class Nearest:
         spread = (1 / 3 + nth * np.array([[0.7548777], [0.5698403]])) % 1  # evenly, from the centre on
         s, t = np.where(spread.sum(axis=0) > 1, 1 - spread, spread)
         a, u, v = np.split(self._frames.take(self.owners, axis=1), 3)
-        self.tree = KDTree((a + s * u + t * v).T, balanced_tree=False)
+        self.tree = KDTree((a + s * u + t * v).T, leafsize=16, balanced_tree=False, compact_nodes=False)
 
     def __call__(self, points: Floats, normals: Floats | None = None, slack: float = 0) -> tuple[Ints, Floats]:
         """Faces [P] and their corners' weights [P, 3]. With `normals`, the far side of a thin wall is passed over.
@@ -79,8 +79,8 @@ class Nearest:
         if normals is not None:
             ranks = squares + self.reach**2 * (self._agreement(faces, normals.repeat(count, axis=0)) < AWAY)
         best = ranks.reshape(-1, count).argmin(axis=1) + np.arange(0, len(faces), count)
-        faces, s, t, squares = faces[best], s[best], t[best], squares[best]
-        aside = np.sqrt((squares - self._agreement(faces, misses[:, best].T) ** 2).clip(min=0))
+        faces, s, t, squares, misses = (each.take(best, axis=-1) for each in (faces, s, t, squares, misses))
+        aside = np.sqrt((squares - self._agreement(faces, misses.T) ** 2).clip(min=0))
         return faces, np.column_stack([(1 - s - t).clip(min=0), s, t]), np.sqrt(squares), aside
 
 

@@ -92,7 +92,8 @@ class Paint:
 
     def sample(self, texture: Texture, faces: Ints, weights: Floats) -> Floats:
         """[P, 4] as stored, at points given as faces [P] and their corners' weights [P, 3]."""
-        return texture.sample(texture.coordinates(blend(self.uvs[texture.uv_set].take(faces, axis=0), weights)))
+        uv = blend(self.uvs[texture.uv_set].take(faces, axis=0), weights.astype(np.float32))  # mixed types are slow
+        return texture.sample(texture.coordinates(uv))
 
     def base_colours(self, faces: Ints, weights: Floats) -> Floats:
         """Linear RGBA [P, 4] at such points. Alpha is 1 where the material is opaque."""

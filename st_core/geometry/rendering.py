@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from ..settings import Rendering
-from .arrays import Bytes, Flags, Floats, Ints, barycentric, blend, face_normals
+from ..threads import each, in_blocks
+from .arrays import Bytes, Flags, Floats, Ints, barycentric, blend, dot, face_normals
 from .camera import Camera, view_axes
 from .colours import to_linear, to_srgb
 from .lettering import with_numbers
 from .materials import GLOW
-from .part import Part, bare_mesh
+from .part import Part, bare_mesh, face_count
 from .raster import Hits, cast_in_bands
 from .sight import NEAR, clipped
 
@@ -71,15 +72,13 @@ class _Canvas:
         self.part_colours = np.array([part.colour for part in parts], np.float32)
 
         normals = face_normals(self.view, self.faces)
-        away = normals[2] if camera.orthographic else np.einsum("xf,fx->f", normals, self.view[self.faces[:, 0]])
+        away = normals[2] if camera.orthographic else dot(normals, self.view.T.take(self.faces[:, 0], axis=1))
         two_sided, self.see_through = np.hstack([_face_flags(part) for part in parts])
         self.drawn = np.flatnonzero((away < 0) | (two_sided & (away > 0)))
         to_light = (TO_LIGHT @ (camera.to_view(np.eye(3)) - camera.to_view(np.zeros((1, 3)))).T).astype(np.float32)
-        lit = np.concatenate([part.posed.corner_normals.reshape(-1, 3) @ to_light for part in parts]).reshape(-1, 3)
-        lit[away > 0] *= -1
-        self.shades = (0.64 + 0.4 * lit).clip(max=1).astype(np.float32)  # [F, 3], by the normals that files hold
-        first, second, third = self.shades.T
-        self.is_graded = np.abs(first - second) + np.abs(first - third) > EVEN
+        lit = each(lambda part: part.posed.corner_normals.reshape(-1, 3) @ to_light, parts, face_count)
+        self.lit = np.concatenate(lit, dtype=np.float32).reshape(-1, 3)  # [F, 3], by the normals that files hold
+        self.sides = np.where(away > 0, np.int8(-1), np.int8(1))
         self.pixels, self.seen = np.full((size * size, 3), 255, np.uint8), np.full(size * size, -1, np.int32)
         self.depths = np.full(size * size, np.inf)
 
@@ -100,15 +99,23 @@ class _Canvas:
         is_clear = self.see_through.take(hits.face)
         solid = hits.only(~is_clear) if is_clear.any() else hits
         pixel, face = self._nearest(solid)
-        self.pixels[pixel] = self._colours(Hits(pixel, face, self.depths.take(pixel)))[0]
+
+        def fill(block: slice) -> None:
+            own = pixel[block]
+            self.pixels[own] = self._colours(Hits(own, face[block], self.depths.take(own)))[0]
+
+        in_blocks(fill, len(pixel))
         if is_clear.any():
             self._blend(hits.only(is_clear & (hits.depth < self.depths[hits.pixel])))
 
     def _nearest(self, hits: Hits) -> tuple[Ints, Ints]:
         """The pixels and the faces of those hits that are in front, whose parts are then seen."""
         np.minimum.at(self.depths, hits.pixel, hits.depth)
-        visible = hits.depth == self.depths.take(hits.pixel)
-        pixel, face = hits.pixel[visible], hits.face[visible]
+        visible = np.flatnonzero(hits.depth == self.depths.take(hits.pixel))
+        # Of faces that are equally near, the last is drawn, whichever thread comes first.
+        self.seen[hits.pixel.take(visible)] = visible
+        visible = visible[self.seen.take(hits.pixel.take(visible)) == visible]
+        pixel, face = hits.pixel.take(visible), hits.face.take(visible)
         self.seen[pixel] = self.owners.take(face)
         return pixel, face
 
@@ -125,12 +132,17 @@ class _Canvas:
     def _colours(self, hits: Hits) -> tuple[Floats, Floats]:
         """Shaded sRGB [H, 3] up to 255, and opacity [H]."""
         face, owners = hits.face, self.owners.take(hits.face)
-        shades, graded = self.shades[face, :1], np.flatnonzero(self.is_graded.take(face))
-        shades[graded] = blend(self.shades[face[graded], :, None], self._weights(hits.only(graded)).clip(0, 1))
+        corners = np.minimum(0.64 + 0.4 * self.lit.take(face, axis=0) * self.sides.take(face)[:, None], 1)
+        first, second, third = corners.T
+        # Most of a plain scene is flat, and needs no weights.
+        needed = np.flatnonzero((np.abs(first - second) + np.abs(first - third) > EVEN) | self.is_painted.take(owners))
+        all_weights = np.full((len(face), 3), 1 / 3, np.float32)
+        all_weights[needed] = self._weights(hits.only(needed))
+        shades = blend(corners[..., None], all_weights.clip(0, 1))
         colours, alphas = self.part_colours.take(owners, axis=0) * shades, np.ones(len(face))
-        for index in np.unique(owners[self.is_painted[owners]]):
+        for index in np.flatnonzero(np.bincount(owners, minlength=len(self.parts)) * self.is_painted).tolist():
             own, paint = np.flatnonzero(owners == index), self.parts[index].look
-            faces, weights = face[own] - self.first_faces[index], self._weights(hits.only(own))
+            faces, weights = face[own] - self.first_faces[index], all_weights.take(own, axis=0)
             base = to_srgb(paint.base_colours(faces, weights))
             base[:, :3] *= shades[own]
             for material, at in paint.by_material(faces):
@@ -146,7 +158,7 @@ class _Canvas:
         """[H, 3], of their faces' corners."""
         rows, columns = np.divmod(hits.pixel, self.size)
         depths = hits.depth if self.camera.orthographic else -1 / hits.depth
-        points = self.camera.unproject(np.column_stack([columns + 0.5, rows + 0.5, depths]))
+        points = self.camera.unproject(np.array([columns + 0.5, rows + 0.5, depths]).T)
         return barycentric(self.vertices.take(self.faces.take(hits.face, axis=0), axis=0), points)
 
 
@@ -155,7 +167,7 @@ def _face_flags(part: Part) -> Flags:
     if not part.is_painted:
         return np.zeros((2, len(part.faces)), bool)
     flags = [(m.double_sided, m.alpha_mode != "OPAQUE" or m.transmission > 0) for m in part.look.materials]
-    return np.array(flags)[part.look.face_materials].T
+    return np.array(flags).T.take(part.look.face_materials, axis=1)
 
 
 def _fitting(parts: Sequence[Part], settings: Rendering) -> Camera:

@@ -60,13 +60,13 @@ def after_decimating(old: Shape, new: Shape) -> Shape:
     nearest, triangles = Nearest(old), new.vertices[new.faces]
     normals = unit(face_normals(new.vertices, new.faces).T)
 
-    def located(weights: Floats) -> tuple[Ints, Floats]:
-        return nearest((weights @ triangles).reshape(-1, 3), normals.repeat(len(weights), axis=0))
+    def located(weights: Floats, slack: float = 0) -> tuple[Ints, Floats]:
+        return nearest((weights @ triangles).reshape(-1, 3), normals.repeat(len(weights), axis=0), slack)
 
     at_vertices, (inset_faces, inset_weights), probes = (
         nearest(new.vertices, mean_normals(normals.T, new.faces, len(new.vertices))),
         located(INSETS),
-        located(PROBES),
+        located(PROBES, SLIDE_ON_PART * nearest.reach / 5),
     )
     reaching = barycentric(nearest.triangles[inset_faces], triangles.reshape(-1, 3))
 
