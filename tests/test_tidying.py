@@ -190,7 +190,7 @@ def test_generating_tidies_unless_told_not_to_and_saves_the_picture(cli, mini, m
     left, right = (block((x, 0.25, -1), (1, 0.5, 0.5)) for x in (-0.5, 0.5))
     flawed = tilted(den(left=left, right=right, speck=sphere((0, 1, 0), 0.02)), 2)
     monkeypatch.setattr(st.Pipeline, "load", lambda *_: mini)
-    monkeypatch.setattr(st.Pipeline, "scene", lambda *_: flawed)
+    monkeypatch.setattr(st.Pipeline, "begin", lambda *_: lambda: flawed)
     command = "generate", BLOCKS, "--out", tmp_path, *QUICK, "--formats"
     output = cli(*command)[1]
     assert all(words in output for words in ("levelled by 2.0 degrees", "1 dropped: a floater", "--merge-torn"))
