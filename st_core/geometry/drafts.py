@@ -15,6 +15,7 @@ HARMLESS, VOLUME_CHANGE = 0.005, 0.01  # of the shape's size, and of its volume
 RETREAT = 2
 WORTHWHILE = 0.3, 1000  # what a draft must save: this share of its faces, or this many
 SHARE_EXPONENT = 0.5  # a draft's share grows more slowly than its part does, since large parts are mostly flat
+LEAST_SHARE = 0.4  # of its share, that a large shape keeps however much the small ones took
 
 
 def drafts_of(
@@ -26,6 +27,8 @@ def drafts_of(
     """
     counts = np.array([len(shape.faces) for shape in shapes])
     weights, waiting, drafts = counts**SHARE_EXPONENT, np.ones(len(shapes), bool), {}
+    # Too low a target would only fail, time after time.
+    least = np.maximum(least, (LEAST_SHARE * budget * weights / (weights @ copies)).astype(int))
     for index in np.argsort(counts, kind="stable").tolist():
         report(float(counts @ ~waiting / counts.sum()))
         share = budget * weights[index] / (weights @ (copies * waiting))
