@@ -82,7 +82,7 @@ def unit(vectors: Floats) -> Floats:
     """Vectors [..., 3] at length 1. One with no length points up."""
     lengths = np.sqrt(np.einsum("...x,...x->...", vectors, vectors))[..., None]
     has_length = lengths > 0
-    units = vectors / np.where(has_length, lengths, 1)
+    units = np.divide(vectors, np.where(has_length, lengths, 1), order="C")
     units[~has_length[..., 0]] = 0, 1, 0
     return np.asarray(units)
 

@@ -169,8 +169,9 @@ class Part:
         """[3, 3]: its own x, y and z as columns. Unless they are stated, they are found from its shape."""
         if self.turn is not None:
             return self.turn
-        linear = self.pose[:3, :3]
-        return found_axes(self.posed) if is_levelling(linear) else carried(found_axes(self.shape), linear)
+        if self.pose is IDENTITY or is_levelling(linear := self.pose[:3, :3]):
+            return found_axes(self.posed)
+        return carried(found_axes(self.shape), linear)
 
     @cached
     def own_bounds(self) -> Floats:
