@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
 
 
 def now() -> float:
@@ -34,32 +33,6 @@ class Stopwatch(dict[str, float]):
         start = now()
         yield
         self[name] = self.get(name, 0) + now() - start
-
-
-class Tape:
-    """An analytic field's values, recorded on the first pass and replayed on later ones, so that they cost nothing.
-
-    A search asks for the same points in the same order each time.
-    """
-
-    def __init__(self, field: Callable[[Tensor], Tensor], device: torch.device | str = "cpu") -> None:
-        self.field, self.device = field, device
-        self.answers: list[Tensor] = []
-        self.position = 0
-
-    def rewound(self) -> "Tape":
-        self.position = 0
-        return self
-
-    def __call__(self, points: Tensor) -> Tensor:
-        if self.position == len(self.answers):
-            self.answers.append(self.field(points.to(self.device)))
-        self.position += 1
-        return self.answers[self.position - 1]
-
-    @property
-    def queries(self) -> int:
-        return sum(map(len, self.answers))
 
 
 def hardware(device: torch.device) -> str:

@@ -4,8 +4,6 @@ python -m benchmarks.surfaces --upstream CHECKOUT
 """
 
 import argparse
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,9 @@ from st_core.decoding import extract_scene
 from st_core.geometry.shells import label_shells
 
 from .fields import Field, scenes
-from .measure import Tape, hardware, print_table, timed
+from .measure import hardware, print_table, timed
+from .processes import apart
+from .stand_in import Tape
 
 RESOLUTION = 384
 CELL = 2 / RESOLUTION
@@ -70,10 +70,7 @@ def main() -> None:
     parser.add_argument("--upstream", type=Path, required=True, help="a checkout of NVlabs/PartPacker")
     args = parser.parse_args()
     print(hardware(torch.device("cpu")), "\n")
-    rows = []
-    for resolution in (384, 768):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            rows.append(process.submit(memory, resolution).result())
+    rows = [apart(memory, resolution) for resolution in (384, 768)]
     print_table(["Resolution", "Faces", "Peak MB added"], rows)
     header = ["Scene", "Million queries", "Upstream's shells matched", "Parts: ours, upstream", "Largest gap, cells"]
     compared = [[name, *compare(args.upstream, fields)] for name, fields in scenes().items()]

@@ -18,7 +18,6 @@ from transformers import Dinov2Config, Dinov2Model
 from st_core.partpacker.checkpoint import Checkpoint
 from st_core.surface.extraction import GLTF_AXES
 
-NOT_RUN = "Upstream's background remover is not run: the picture has alpha."
 SMALLEST_PART = 11  # faces
 
 
@@ -28,14 +27,16 @@ class Upstream:
         self.flow, self.flow_utils = import_module("flow.model"), import_module("flow.utils")
         self.vae, self.vae_utils = import_module("vae.model"), import_module("vae.utils")
 
-    def model(self, checkpoints: Sequence[Checkpoint[Any]], device: torch.device, dtype: torch.dtype) -> Any:
+    def model(
+        self, checkpoints: Sequence[Checkpoint[Any]], tokens: int, device: torch.device, dtype: torch.dtype
+    ) -> Any:
         """With the same tensors as ours, and so as many layers."""
         flow, vae, encoder = checkpoints
         config, vae_configs = (
             import_module("flow.configs.big_parts_strict_pvae").make_config(),
             import_module("vae.configs.part_woenc"),
         )
-        config.num_layers, config.preload_vae = flow.config.depth, False
+        config.num_layers, config.latent_size, config.preload_vae = flow.config.depth, tokens, False
         vae_config = vae_configs.make_config()
         vae_config.num_dec_layers = vae.config.depth
         giant: dict[str, Any] = {
