@@ -38,7 +38,7 @@ def as_maps(image_or_mask: Tensor) -> Tensor:
     return maps.reshape(-1, *maps.shape[-2:]).float().cpu().clamp(0, 1)
 
 
-def _one_each(name: str, maps: Tensor, count: int) -> Tensor:
+def one_each(name: str, maps: Tensor, count: int) -> Tensor:
     if len(maps) not in (1, count):
         raise st.SceneError(f"There are {len(maps)} {name} for {count} pictures. Give one, or one for each.")
     return maps.expand(count, -1, -1)
@@ -53,14 +53,20 @@ class ExamplePicture(io.ComfyNode):
             "A toy scene of the kind that the mini model knows, which it never saw in training.",
             category="picture",
             inputs=[io.Combo.Input("picture", options=list(EXAMPLE_PICTURES), tooltip="One of the bundled pictures.")],
-            outputs=[io.Image.Output(tooltip="For Prepare Image.")],
+            outputs=[
+                io.Image.Output(tooltip="For Prepare Image."),
+                io.Mask.Output(
+                    display_name="masks", tooltip="One for each object, as a segmenter would give: for Assign Volumes."
+                ),
+            ],
         )
 
     @classmethod
     def execute(cls, picture: str) -> io.NodeOutput:
-        from ..st_core.image.reading import read_picture
+        from ..st_core.image.reading import EXAMPLE_MASKS, read_mask, read_picture
 
-        return io.NodeOutput(torch.tensor(read_picture(EXAMPLE_PICTURES[picture]))[None, ..., :3] / 255)
+        masks = torch.stack([torch.tensor(read_mask(path)) for path in sorted(EXAMPLE_MASKS[picture].glob("*.png"))])
+        return io.NodeOutput(torch.tensor(read_picture(EXAMPLE_PICTURES[picture]))[None, ..., :3] / 255, masks / 255)
 
 
 class RenderLookPrompt(io.ComfyNode):
@@ -113,7 +119,7 @@ class PrepareImage(io.ComfyNode):
             framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
         if mask is not None:
             mask = as_painted(as_maps(mask), cls.hidden.prompt, cls.hidden.unique_id, "mask", colour_brush=False)
-        masks = [None] * len(image) if mask is None else _one_each("masks", mask, len(image))
+        masks = [None] * len(image) if mask is None else one_each("masks", mask, len(image))
         update, pictures = progress_bar(), []
         for pixels, own_mask in zip(image, masks, strict=True):
             pictures.append(st.prepare_image(pixels, own_mask, Framing(**framing)))
@@ -172,7 +178,7 @@ class AlignToPicture(io.ComfyNode):
         maps = as_maps(map)
         if map.ndim < 4:
             maps = as_painted(maps, cls.hidden.prompt, cls.hidden.unique_id, "map", colour_brush=True)
-        maps = _one_each("maps", maps, len(frame))
+        maps = one_each("maps", maps, len(frame))
         return io.NodeOutput(torch.stack([each.align(own) for each, own in zip(frame, maps, strict=True)]))
 
 

@@ -9,12 +9,14 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from st_core.decoding import extract_scene
 from st_core.scene import Scene
 
-from .pictures import render
+from .pictures import render, visible_primitives
 from .scenes import TEST_SEEDS, Primitive, distance, random_scene
 
 PICTURE_SIZE = 512
@@ -24,6 +26,11 @@ def true_scene(primitives: list[Primitive]) -> Scene:
     """A field for each primitive, so that touching ones stay apart."""
     fields = [partial(distance, [primitive]) for primitive in primitives]
     return extract_scene(fields, resolution=64)
+
+
+def object_masks(primitives: list[Primitive]) -> NDArray[np.bool_]:
+    """[len(primitives), 512, 512]: what a perfect segmenter would find. The ground's comes first."""
+    return np.asarray(visible_primitives(primitives, PICTURE_SIZE) == np.arange(len(primitives))[:, None, None])
 
 
 def main() -> None:

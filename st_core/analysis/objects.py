@@ -21,6 +21,13 @@ def makers(parts: Sequence[Part], objects: Sequence[Part]) -> list[set[int | Non
     return [{volume for volume, grid in filled.items() if grid[own].sum() > MADE * len(own)} for own in insides]
 
 
+def main_parts(parts: Sequence[Part], objects: Sequence[Part]) -> list[int | None]:
+    """For each of the true `objects`, the index of the part that fills most of it, if that has made it."""
+    filled = [filled_voxels(part) for part in parts]
+    shares = (np.array([np.isin(own, other).mean() for other in filled]) for own in map(filled_voxels, objects))
+    return [int(own.argmax()) if own.max() > MADE else None for own in shares]
+
+
 def count_faults(parts: Sequence[Part], objects: Sequence[Part]) -> dict[str, float]:
     """The shares of the true `objects` that were made twice, and that were not made."""
     counts = np.array([len(volumes) for volumes in makers(parts, objects)])

@@ -58,8 +58,8 @@ def attention_picture(attention: Tensor, volume: int, pixels: Tensor | None = No
     picture = _over(heat, pixels, HEAT_TINT)
     picture[-24:-2, 40:-40] = 255
     picture[-20:-6, 64:224] = heat_colours()[np.linspace(0, 255, 160).astype(int)]
-    _write(picture, "0", 48, SIZE - 8)
-    _write(picture, f"{attention_peaks(attention)[volume]:.1f} times an even share", 232, SIZE - 8)
+    write(picture, "0", 48, SIZE - 8)
+    write(picture, f"{attention_peaks(attention)[volume]:.1f} times an even share", 232, SIZE - 8)
     return picture
 
 
@@ -85,7 +85,7 @@ def progress_picture(plans: Sequence[Tensor], sigmas: Sequence[float], pixels: T
     tiles = []
     for step in np.unique(np.linspace(0, len(plans) - 1, TILES).round().astype(int)).tolist():
         tile = np.pad(assignment_picture(plans[step], pixels, TILE), ((28, 4), (4, 4), (0, 0)), constant_values=255)
-        _write(tile, f"step {step}, sigma {sigmas[step]:.2f}", 6, 19)
+        write(tile, f"step {step}, sigma {sigmas[step]:.2f}", 6, 19)
         tiles.append(tile)
     if len(tiles) <= TILES // 2:
         return np.hstack(tiles)
@@ -100,18 +100,18 @@ def residuals_picture(residuals: Tensor) -> Rgb:
     for decade in range(0, decades + 1, 2):
         y = round(top + (bottom - top) * decade / decades)
         cv2.line(chart, (left, y), (right, y), GRID_LINE)
-        _write(chart, f"1e-{decade}" if decade else "1", 10, y + 5)
+        write(chart, f"1e-{decade}" if decade else "1", 10, y + 5)
     xs = np.linspace(left, right, len(residuals))
     for index in np.unique(np.linspace(0, len(xs) - 1, 6).round().astype(int)).tolist():
-        _write(chart, str(index + 1), round(xs[index]) - 8, bottom + 20)
-    _write(chart, "Sinkhorn iteration. The plan has converged where all four are low.", left + 50, height - 8)
+        write(chart, str(index + 1), round(xs[index]) - 8, bottom + 20)
+    write(chart, "Sinkhorn iteration. The plan has converged where all four are low.", left + 50, height - 8)
     depths = (-residuals.clamp(min=10.0**-decades).log10()).clamp(min=-0.5).numpy() / decades
     for column, (name, colour) in enumerate(RESIDUALS.items()):
         points = np.stack([xs, top + (bottom - top) * depths[:, column]], axis=1).round().astype(np.int32)
         cv2.polylines(chart, [np.vstack([points[:1], points])], False, colour, 2, cv2.LINE_AA)
-        _write(chart, name, left + 320 * (column % 2), 20 + 20 * (column // 2), colour)
+        write(chart, name, left + 320 * (column % 2), 20 + 20 * (column // 2), colour)
     return chart
 
 
-def _write(picture: Rgb, text: str, x: int, y: int, colour: tuple[int, int, int] = INK) -> None:
+def write(picture: Rgb, text: str, x: int, y: int, colour: tuple[int, int, int] = INK) -> None:
     cv2.putText(picture, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)

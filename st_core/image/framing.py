@@ -38,29 +38,33 @@ class Frame:
     left: int
     right: int
 
+    @property
+    def scale(self) -> float:
+        """Pixels of the prepared picture for each of the original's."""
+        return int(SIZE * FILL) / max(self.bottom - self.top, self.right - self.left)
+
     def align(self, original_map: Tensor) -> Tensor:
         """A map [h, w] made from the original picture, at any size -> [518, 518], framed like the picture."""
         height, width = original_map.shape
-        if _is_placeholder(original_map):
+        if is_placeholder(original_map):
             return torch.zeros(SIZE, SIZE)
-        if not _same_aspect((height, width), (self.height, self.width)):
+        if not same_aspect((height, width), (self.height, self.width)):
             raise SceneError(
                 f"The map is {width} x {height}, which is not the shape of the {self.width} x {self.height} picture. "
                 "Make it from the original picture, uncropped."
             )
         values = original_map.detach().float().cpu().numpy()
-        return torch.from_numpy(self.place(self.crop(_resize(values, self.height, self.width)), 0.0))
+        return torch.from_numpy(self.place(self.crop(resize(values, self.height, self.width)), 0.0))
 
     def crop(self, image: NDArray[Any]) -> NDArray[Any]:
         return image[self.top : self.bottom, self.left : self.right]
 
     def place(self, cropped: NDArray[Any], background: float) -> NDArray[np.float32]:
         """Scales the box's contents [h, w, ...] to fill 90% of the square, and centres them."""
-        scale = int(SIZE * FILL) / max(cropped.shape[:2])
-        height, width = (max(1, round(side * scale)) for side in cropped.shape[:2])
+        height, width = (max(1, round(side * self.scale)) for side in cropped.shape[:2])
         square = np.full((SIZE, SIZE, *cropped.shape[2:]), background, np.float32)
         top, left = (SIZE - height) // 2, (SIZE - width) // 2
-        square[top : top + height, left : left + width] = _resize(cropped, height, width)
+        square[top : top + height, left : left + width] = resize(cropped, height, width)
         return square
 
 
@@ -74,18 +78,18 @@ class Picture:
 
     def align(self, original_map: Tensor) -> Tensor:
         """As `Frame.align`. A map that holds most of the background is a cut-out's mask, so only the rest counts."""
-        background = 1 - torch.from_numpy(_resize(self.original[..., 3], *original_map.shape)) / 255
+        background = 1 - torch.from_numpy(resize(self.original[..., 3], *original_map.shape)) / 255
         if (original_map * background).sum() > background.sum() / 2:
             original_map = (original_map - background).clamp(min=0)
         return self.frame.align(original_map)
 
 
-def _is_placeholder(mask: Pixels) -> bool:
+def is_placeholder(mask: Pixels) -> bool:
     """What Load Image gives for a picture with no alpha and no paint, whatever its size."""
     return tuple(mask.shape) == (64, 64) and not mask.any()
 
 
-def _same_aspect(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
+def same_aspect(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
     """Allows for detectors and editors that round each side to a multiple of a few pixels."""
     return abs(size[0] * other[1] / (size[1] * other[0]) - 1) <= ASPECT_TOLERANCE
 
@@ -142,13 +146,13 @@ def _fitted_mask(mask: NDArray[np.uint8], height: int, width: int) -> NDArray[np
     """At the picture's size. None where it says nothing, as Load Image's does for an opaque picture."""
     if mask.ndim != 2:
         raise SceneError(f"The mask has shape {list(mask.shape)}; expected [height, width].")
-    if _is_placeholder(mask):
+    if is_placeholder(mask):
         return None
-    if not _same_aspect(mask.shape, (height, width)):
+    if not same_aspect(mask.shape, (height, width)):
         raise SceneError(
             f"The mask is {mask.shape[1]} x {mask.shape[0]}, which is not the shape of the {width} x {height} picture."
         )
-    return np.asarray(_resize(mask, height, width), np.uint8)
+    return np.asarray(resize(mask, height, width), np.uint8)
 
 
 def _marks_background(mask: NDArray[np.uint8]) -> bool:
@@ -184,6 +188,6 @@ def _as_bytes(pixels: Pixels, name: str) -> NDArray[np.uint8]:
     return values.float().mul(255).round_().clamp_(0, 255).byte().numpy()
 
 
-def _resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
+def resize(image: NDArray[Any], height: int, width: int) -> NDArray[Any]:
     interpolation = cv2.INTER_AREA if height < image.shape[0] else cv2.INTER_LINEAR
     return cv2.resize(image, (width, height), interpolation=interpolation)

@@ -8,6 +8,10 @@ from PIL import Image, ImageOps
 
 from ..errors import SceneError
 from ..limits import MAX_PICTURE_PIXELS
+from ..weights import ASSETS, EXAMPLE_PICTURES
+
+# For each bundled picture, a folder with a mask for the ground and for each object.
+EXAMPLE_MASKS = {name: ASSETS / "masks" / name for name in EXAMPLE_PICTURES}
 
 
 def check_picture_size(height: int, width: int, name: object = "The picture") -> None:
