@@ -12,6 +12,7 @@ from . import (
     loading,
     matching,
     naming,
+    painting,
     patches,
     physics,
     pictures,
@@ -32,6 +33,7 @@ class SceneTransporterExtension(ComfyExtension):
         stages = (
             loading,
             pictures,
+            painting,
             patches,
             sampling,
             decoding,

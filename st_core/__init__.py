@@ -30,6 +30,7 @@ _HOMES = {
     "Scene": "scene",
     "SceneEncoder": "encoding.encoder",
     "Trace": "transport.trace",
+    "assign_volumes": "image.assignment",
     "edge_map": "image.edges",
     "extract_scene": "decoding",
     "load_dit": "partpacker.checkpoint",
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from .geometry.materials import Texture as Texture
     from .geometry.paint import Paint as Paint
     from .geometry.part import Part as Part
+    from .image.assignment import assign_volumes as assign_volumes
     from .image.edges import edge_map as edge_map
     from .image.framing import Picture as Picture
     from .image.framing import prepare_image as prepare_image

@@ -13,6 +13,8 @@ const ROOM_FOR_PICTURES = {
   SceneTransporterColourFromPicture: 280,
   SceneTransporterPickBestScene: 320,
   SceneTransporterNameParts: 280,
+  SceneTransporterAssignVolumes: 380,
+  SceneTransporterPreviewPaint: 320,
 };
 
 function addReport(node, text, gallery) {
