@@ -179,3 +179,8 @@ def test_a_cut_surface_still_lists_all_its_vertices():
         np.testing.assert_array_equal(
             *(np.unique(each.reshape(-1, 3), axis=0) for each in (triangles.points, triangles.corners))
         )
+
+
+def test_props_stay_free_in_a_survey_s_coordinates(tmp_path):
+    far = yard().with_parts(part.moved(np.array([3e4, 1e3, -3e4])) for part in yard().parts)
+    assert manifest(far.export(tmp_path / "scene", ["mjcf"]))["physics"]["checks"]["passed"]

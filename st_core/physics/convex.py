@@ -8,7 +8,6 @@ from manifold3d import Manifold
 from scipy.spatial import ConvexHull, QhullError
 
 from ..geometry.arrays import Floats, Ints, box_of, face_normals
-from ..threads import cached
 
 UP = np.array([0.0, 1.0, 0.0])
 CUBE = 2.0 * np.indices((2, 2, 2)).reshape(3, -1).T - 1  # [8, 3]: its corners
@@ -50,10 +49,6 @@ class Hull:
         """[F, 3], anticlockwise from outside."""
         is_outward = np.einsum("xf,fx->f", face_normals(self.vertices, self._faces), self.normals) > 0
         return np.where(is_outward[:, None], self._faces, self._faces[:, ::-1])
-
-    @cached
-    def solid(self) -> Manifold:
-        return Manifold.hull_points(self.vertices)
 
     def moved(self, offset: Floats) -> "Hull":
         return Hull(self.vertices + offset)
@@ -149,7 +144,9 @@ def fall(moving: Hull, fixed: Hull) -> float:
 
 def shared_corners(one: Hull, other: Hull) -> Floats:
     """[P, 3]: the vertices of their intersection."""
-    return np.array((one.solid ^ other.solid).to_mesh64().vert_properties)[:, :3]
+    origin = one.bounds[0]  # far from it, manifold3d loses a contact in its rounding
+    first, second = (Manifold.hull_points(hull.vertices - origin) for hull in (one, other))
+    return np.array((first ^ second).to_mesh64().vert_properties)[:, :3] + origin
 
 
 def boxes_meet(boxes: Floats, box: Floats, margin: float) -> Ints:
