@@ -95,3 +95,9 @@ def test_a_generous_budget_is_met_by_drafts_alone(monkeypatch):
     assert 0.97 * 60_000 < simple.face_count <= 60_000 < room.face_count / 2
     assert_whole_and_close(room, simple, 0.008)
     assert all(part.is_closed for part in simple.parts)
+
+
+def test_a_part_without_a_surface_is_named():
+    scene = scene_of(ball=sphere((0, 0, 0), 1))
+    with pytest.raises(st.SceneError, match="'dot' has no surface"):
+        scene.with_parts([*scene.parts, st.Part("dot", np.ones((3, 3)), np.array([[0, 1, 2]]))]).simplified(100)

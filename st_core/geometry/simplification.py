@@ -89,6 +89,9 @@ class _Job:
         users = Counter(part.shape for part in parts)
         bare = [welded(replace(shape, paint=None) if shape.paint else shape) for shape in users]
         counts, copies = np.array([len(shape.faces) for shape in bare]), np.array(list(users.values()))
+        if not counts.all():
+            empty = next(part for part in parts if part.shape is list(users)[counts.argmin()])
+            raise SceneError(f"{empty.name!r} has no surface, only points or lines. Drop it first.")
         floors = np.minimum(counts, settings.min_faces)
         if (needed := int((floors + floors % 2 * (floors < counts)) @ copies)) > settings.faces + (len(parts) == 1):
             raise self._too_few(needed)
