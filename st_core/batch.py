@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .analysis.paint_pictures import masks_picture
 from .crew import Crew
 from .dressing import Extras, Namer
 from .formats.files import export_scene
@@ -19,6 +20,7 @@ from .formats.naming import numbered
 from .geometry.arrays import Bytes
 from .geometry.colours import to_bytes
 from .geometry.materials import Bitmap
+from .image.assignment import Assignment, assign_volumes
 from .image.framing import Picture, prepare_image
 from .image.reading import read_mask
 from .listing import tears_report
@@ -27,9 +29,10 @@ from .pipeline import Conditioning, Pipeline, StageProgress
 from .recipe import Finishing, Recipe
 from .resuming import Keys, as_first_release, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
+from .settings.segments import Segmenting
 from .threads import outcome
 
-PREPARED_PICTURE, CONTACT_SHEET = "picture.png", "candidates.png"
+PREPARED_PICTURE, CONTACT_SHEET, ASSIGNMENT = "picture.png", "candidates.png", "volumes.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
 PICTURE_SUFFIXES = {
     ".png",
@@ -72,6 +75,14 @@ class Masks:
 
 
 @dataclass(frozen=True)
+class ObjectMasks:
+    """A segmenter's files, one for each object. They take the place of paint."""
+
+    files: Sequence[Path] = ()
+    masks_from: str = Segmenting.masks_from
+
+
+@dataclass(frozen=True)
 class Job:
     picture: Path
     seed: int
@@ -86,13 +97,14 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
 class Result(NamedTuple):
     folder: Path
     scene: Scene | None  # None if another run had finished it
-    offers: Sequence[str] = ()  # of what an edit could mend
+    offers: Sequence[str] = ()  # of what an edit could mend, after where the objects' masks went
 
 
 class _Inputs(NamedTuple):
     picture: Picture
     paint_a: Tensor | None
     paint_b: Tensor | None
+    assignment: Assignment | None = None
 
 
 class _Task(NamedTuple):
@@ -117,8 +129,9 @@ class Batch:
         namer: Namer | None,
         masks: Masks,
         out: Path,
+        objects: ObjectMasks = ObjectMasks(),
     ) -> None:
-        self.extras, self.namer = extras, namer
+        self.extras, self.namer, self.objects = extras, namer, objects
         self.pipeline, self.recipe, self.finishing, self.masks, self.out = pipeline, recipe, finishing, masks, out
         self.keys, self.stored = Keys.for_weights(pipeline.weights["digest"], pipeline.files), folders_by_key(out)
         # A picture's seeds come one after another.
@@ -190,16 +203,23 @@ class Batch:
 
         scene = self.finishing.applied(scene.noting(picture=job.picture.name), partial(self._dress, picture))
         pictures = {PREPARED_PICTURE: to_bytes(picture.pixels.numpy()), CONTACT_SHEET: sheet}
+        notes = []
+        if assignment := task.inputs.assignment:
+            pictures[ASSIGNMENT] = masks_picture(picture.pixels, assignment)
+            notes = assignment.report([file.name for file in self.objects.files])
         attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
         try:
             folder = export_scene(scene, free_folders(), self.finishing.formats, keys[0], None, attachments, progress)
         except _DoneMeanwhileError as done:
             return Result(done.args[0], None)
-        return Result(folder, scene, tears_report(scene, "edit --merge-torn merges it.") if self.extras.tidying else ())
+        tears = tears_report(scene, "edit --merge-torn merges it.") if self.extras.tidying else ()
+        return Result(folder, scene, [*notes, *tears])
 
     def _keys(self, job: Job, recipe: Recipe, finishing: Finishing) -> list[str]:
         files, chosen = [job.picture, *vars(self.masks).values()], (recipe, finishing, self.extras)
-        words = [self.namer.words] if self.namer else []
+        words: list[Any] = [self.namer.words] if self.namer else []
+        if self.objects.files:
+            files, words = [*files, *self.objects.files], [*words, self.objects.masks_from]
         return self.keys.of(files, chosen, self.pipeline.filled_in(recipe), list(counted(finishing).values()), *words)
 
     def _dress(self, picture: Picture, scene: Scene) -> Scene:
@@ -212,6 +232,9 @@ class Batch:
     def _read(self, path: Path) -> _Inputs:
         foreground = None if self.masks.foreground is None else read_mask(self.masks.foreground)
         picture = prepare_image(path, foreground, self.recipe.framing)
+        if self.objects.files:
+            assignment = assign_volumes(picture, map(read_mask, self.objects.files), self.objects.masks_from)
+            return _Inputs(picture, assignment.paint_a, assignment.paint_b, assignment)
 
         def aligned(paint: Path | None) -> Tensor | None:
             return None if paint is None else picture.frame.align(torch.tensor(read_mask(paint)) / 255)

@@ -18,6 +18,7 @@ from .digests import weights_record
 from .dressing import Extras
 from .errors import SceneError
 from .geometry.arrays import Bytes
+from .image.assignment import assign_volumes
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
 from .matcher import Matcher, coloured
@@ -32,6 +33,7 @@ from .sampling import Correction, draw_noise, filled_in, sample, sigmas
 from .scene import Scene
 from .settings import Choosing, Colouring, Framing, Tidying, TidyingStage
 from .settings.redoing import Denoising
+from .settings.segments import Segmenting
 from .threads import outcome
 from .transport.gate import Gate, Observer
 from .transport.terms import calibrate_edges
@@ -89,12 +91,16 @@ class Pipeline:
         progress: StageProgress | None = None,
         colour: bool = False,
         tidy: bool = TidyingStage.tidy,
+        object_masks: Pixels | Iterable[Pixels] | None = None,
+        masks_from: str = Segmenting.masks_from,
         **settings: Any,
     ) -> Scene:
         """`settings` are any of `Recipe`'s, by their own names: seed, steps, cfg, resolution, preset, strength, ...
 
         Also `best_of` and `candidates`, and with `colour`, `paint` and `texture_size`. A textured part's `mesh` is
         split along its seams and so is not watertight, which is why a program has to ask for colour.
+
+        `object_masks` and `masks_from` are as in `st.assign_volumes`.
         """
         choosing, colouring = (_taken(settings, group.specs()) for group in (Choosing, Colouring))
         if colouring and not colour:
@@ -102,6 +108,9 @@ class Pipeline:
         recipe, tidying = Recipe.of(**settings), Tidying() if TidyingStage(tidy).tidy else None
         extras = Extras(Choosing(**choosing), Colouring(**colouring) if colour else None, tidying=tidying)
         conditioning = self.condition(picture, mask, recipe.framing)
+        if object_masks is not None:
+            assignment = assign_volumes(conditioning.picture, object_masks, masks_from)
+            conditioning = replace(conditioning, paint_a=assignment.paint_a, paint_b=assignment.paint_b)
         with Crew() as crew:
             finish = self.begin_choosing(conditioning, recipe, extras, crew, progress)
         scene, _ = finish()

@@ -10,7 +10,7 @@ from itertools import count
 import torch.distributed as distributed
 from tqdm import tqdm
 
-from ..batch import Batch, Job, Masks, Result, find_pictures, plan_jobs
+from ..batch import Batch, Job, Masks, ObjectMasks, Result, find_pictures, plan_jobs
 from ..devices import pick_device
 from ..dressing import Extras, Namer
 from ..errors import SceneError, one_line
@@ -18,6 +18,7 @@ from ..image.reading import read_mask
 from ..pipeline import Pipeline
 from ..recipe import Recipe
 from ..settings import Choosing, Colouring, Dressing, Tidying, TidyingStage
+from ..settings.segments import Segmenting
 from ..weights import EXAMPLE_PICTURES
 from .arguments import given
 from .editing import finishing_of
@@ -41,11 +42,24 @@ def extras_of(args: Namespace, namer: Namer | None) -> Extras:
     return Extras(choosing, Colouring(**colouring) if is_coloured else None, namer.settings if namer else None, tidying)
 
 
+def object_masks_of(args: Namespace, recipe: Recipe) -> ObjectMasks:
+    if not args.object_masks:
+        if args.masks_from:
+            raise SceneError("--masks-from needs --object-masks.")
+        return ObjectMasks()
+    if args.paint_a or args.paint_b:
+        raise SceneError("--object-masks makes the paint, so it cannot go with --paint-a or --paint-b.")
+    if not recipe.stages.gate:
+        raise SceneError("--object-masks does nothing with --no-gate. For the masks alone, use --strength 0.")
+    return ObjectMasks(find_pictures(args.object_masks), **given(args, Segmenting.specs()))
+
+
 def generate(args: Namespace) -> int:
     # Everything that can be refused is, before gigabytes are loaded.
     (recipe, seeds), finishing = recipe_and_seeds(args), finishing_of(args)
     jobs, masks = plan_jobs(find_pictures(args.pictures), seeds), Masks(args.mask, args.paint_a, args.paint_b)
-    for mask in filter(None, vars(masks).values()):
+    objects = object_masks_of(args, recipe)
+    for mask in filter(None, (*vars(masks).values(), *objects.files)):
         read_mask(mask)
     namer = namer_of(args)
     extras = extras_of(args, namer)
@@ -54,7 +68,7 @@ def generate(args: Namespace) -> int:
     device = pick_device(args.device)
     if device.type == "cpu" and args.model != "mini" and not args.device:
         print("torch sees no GPU, so a full-size model takes hours a scene. See docs/troubleshooting.md.", flush=True)
-    batch = Batch(Pipeline.load(args.model, device), recipe, finishing, extras, namer, masks, args.out)
+    batch = Batch(Pipeline.load(args.model, device), recipe, finishing, extras, namer, masks, args.out, objects)
 
     own, numbers = jobs[rank::workers], count(1)
     failures: list[str] = []

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ...recipe import Recipe
 from ...settings import Choosing, Colouring, Dressing, TidyingStage
+from ...settings.segments import Segmenting
 from ...weights import EXAMPLE_PICTURES
 from ..arguments import AddCommand, add_device, add_settings
 from .editing import add_output
@@ -22,6 +23,9 @@ def declare(command: AddCommand) -> None:
         sub.add_argument("--mask", type=Path, metavar="FILE", help="the foreground, in either polarity")
         sub.add_argument("--paint-a", type=Path, metavar="FILE", help="white where the picture should go to volume A")
         sub.add_argument("--paint-b", type=Path, metavar="FILE", help="white where it should go to volume B")
+        text = "files or a folder, one mask for each object: those that touch get different volumes"
+        sub.add_argument("--object-masks", type=Path, nargs="+", action="extend", metavar="FILE", help=text)
+        add_settings(sub, Segmenting.specs())
         add_settings(sub.add_argument_group("tidying"), TidyingStage.specs())
         add_settings(sub.add_argument_group("colouring"), Dressing.specs() | Colouring.specs())
         add_settings(sub.add_argument_group("choosing"), Choosing.specs())
