@@ -30,7 +30,7 @@ from .recipe import Finishing, Recipe
 from .resuming import Keys, as_first_release, check_is_file, counted, folders_by_key, is_done
 from .scene import Scene
 from .settings.segments import Segmenting
-from .threads import outcome
+from .threads import outcome, together
 
 PREPARED_PICTURE, CONTACT_SHEET, ASSIGNMENT = "picture.png", "candidates.png", "volumes.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
@@ -97,7 +97,7 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
 class Result(NamedTuple):
     folder: Path
     scene: Scene | None  # None if another run had finished it
-    offers: Sequence[str] = ()  # of what an edit could mend, after where the objects' masks went
+    notes: Sequence[str] = ()  # where the objects' masks went, and what an edit could mend
 
 
 class _Inputs(NamedTuple):
@@ -208,11 +208,14 @@ class Batch:
             pictures[ASSIGNMENT] = masks_picture(picture.pixels, assignment)
             notes = assignment.report([file.name for file in self.objects.files])
         attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
+        formats = self.finishing.formats
         try:
-            folder = export_scene(scene, free_folders(), self.finishing.formats, keys[0], None, attachments, progress)
+            folder, tears = together(
+                lambda: export_scene(scene, free_folders(), formats, keys[0], None, attachments, progress),
+                lambda: tears_report(scene, "edit --merge-torn merges it.") if self.extras.tidying else (),
+            )
         except _DoneMeanwhileError as done:
             return Result(done.args[0], None)
-        tears = tears_report(scene, "edit --merge-torn merges it.") if self.extras.tidying else ()
         return Result(folder, scene, [*notes, *tears])
 
     def _keys(self, job: Job, recipe: Recipe, finishing: Finishing) -> list[str]:

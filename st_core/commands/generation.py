@@ -77,7 +77,7 @@ def generate(args: Namespace) -> int:
         place = f"[{next(numbers)}/{len(own)}]"
         scenes_bar.update()
         try:
-            folder, scene, offers = result.result()
+            folder, scene, notes = result.result()
         except Exception as error:  # one bad picture must not cost the rest
             if args.traceback:
                 raise
@@ -86,8 +86,8 @@ def generate(args: Namespace) -> int:
             failures.append(where + cause)
         else:
             tqdm.write(f"{place} {job.picture} -> {folder}: {scene.summary() if scene else 'done before'}")
-            for offer in offers:
-                tqdm.write(f"  {offer}")
+            for note in notes:
+                tqdm.write(f"  {note}")
             sys.stdout.flush()
 
     with tqdm(total=len(own), unit="scene", disable=len(own) < 2 or None) as scenes_bar, stage_bar() as progress:
