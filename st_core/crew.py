@@ -5,7 +5,7 @@ So kernels are launched from one thread, in one order and with its own torch mod
 
 import ctypes
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from contextvars import ContextVar
@@ -141,3 +141,14 @@ class Crew:
             for thread in self._busy if is_interrupted else ():  # Python gives Ctrl-C to the main thread alone
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))
         self._pool.shutdown(cancel_futures=True)
+
+
+def two_at_a_time(works: Iterable[Callable[[], T]], progress: Callable[[int, int], None] | None = None) -> list[T]:
+    """Their results, in order. The device runs an errand of one while the host works on the other."""
+    with Crew(2, fail_together=True) as crew:
+        jobs = [crew.submit(work) for work in works]
+        for done, job in enumerate(jobs, start=1):
+            crew.result(job)
+            if progress is not None:
+                progress(done, len(jobs))
+    return [job.result() for job in jobs]

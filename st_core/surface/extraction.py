@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ..crew import Crew
+from ..crew import two_at_a_time
 from ..errors import SceneError
 from ..geometry.arrays import Flags, Floats, Ints
 from ..geometry.colours import part_colour
@@ -23,7 +23,6 @@ SEARCH_RESOLUTION = {"exact": 96, "fast": 64}
 CHUNK = 32768  # enough points to fill a GPU
 GLTF_AXES = [1, 2, 0]  # glTF's x, y, z are the model's y, z, x
 PROGRESS_STEPS = 100
-SEARCHERS = 2  # the device answers one volume's search while the host works out the other's next questions
 
 Meshing = Callable[[], tuple[tuple[Part, ...], tuple[Dropped, ...]]]
 
@@ -42,10 +41,9 @@ def search_fields(
     search_resolution = SEARCH_RESOLUTION[settings.preset]
     meter = _Meter(len(fields), len(coarse_ticks(resolution, search_resolution)) ** 3, progress)
     meter.report()
-    with Crew(SEARCHERS, fail_together=True) as crew:
-        evaluators = (FieldEvaluator(field, resolution, chunk, partial(meter.add, n)) for n, field in enumerate(fields))
-        searches = [crew.submit(partial(find_crossings, evaluator, search_resolution)) for evaluator in evaluators]
-        found = {volume: crossings for volume, search in enumerate(searches) if (crossings := crew.result(search))}
+    evaluators = (FieldEvaluator(field, resolution, chunk, partial(meter.add, n)) for n, field in enumerate(fields))
+    searched = two_at_a_time(partial(find_crossings, evaluator, search_resolution) for evaluator in evaluators)
+    found = {volume: crossings for volume, crossings in enumerate(searched) if crossings}
     meter.finish()
     return partial(_meshed, found, settings)
 
