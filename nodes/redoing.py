@@ -79,7 +79,9 @@ class RedoParts(io.ComfyNode):
                 )
                 # A gate's maps are for the whole batch of pictures, so that is what is sampled.
                 latent = {"samples": start.T.repeat(len(positive[0][0]), 1, 1), "noise_mask": mask[None]}
-                sampled = sample_latent(tethered, positive, negative, latent, replace(settings, seed=seed), denoise)
+                drawn = replace(settings, seed=seed)
+                # A preview would take half the picker's room.
+                sampled = sample_latent(tethered, positive, negative, latent, drawn, denoise, preview=False)
                 return sampled["samples"][index].T
 
             redone = attempt.run(

@@ -171,6 +171,7 @@ def sample_latent(
     settings: Sampling,
     denoise: float,
     trace: "Trace | None" = None,
+    preview: bool = True,
 ) -> dict[str, Any]:
     """A LATENT from a LATENT. Its noise mask goes along, as it does through stock samplers."""
     config, gate, start = dit_config(model), gate_of(model), latent["samples"]
@@ -181,7 +182,7 @@ def sample_latent(
     samples = starting_latent(start, noise, denoise, mask)
     if denoise:
         watcher = _Watcher(positive[0][1].get(PICTURES), trace)
-        update = progress_bar(watcher.preview)
+        update = progress_bar(watcher.preview) if preview else progress_bar()
         watched = with_gate(model, gate and replace(gate, observer=watcher))
         watched.model_options["transformer_options"] |= {SAMPLING: settings, DENOISE: denoise}
         samples = comfy.sample.sample_custom(

@@ -126,7 +126,8 @@ class Succession:
 
     def _fresh(self, solid: Part) -> Flags:
         """For points on it near the old parts: whether the old latent had nothing there but, at most, those parts."""
-        samples = Samples.of(solid, min(self._spacing, (area(solid) / 30) ** 0.5)).within(self._reach, 0)
+        samples = Samples.of(solid, min(self._spacing, (area(solid) / 30) ** 0.5))
+        samples = samples.only(((samples.points > self._reach[0]) & (samples.points < self._reach[1])).all(axis=1))
         if not len(samples):
             return np.zeros(1, bool)
         faces, weights = self._nearest(samples.points, samples.normals)
