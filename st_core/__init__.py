@@ -39,6 +39,7 @@ _HOMES = {
     "load_vae": "partpacker.checkpoint",
     "overlap": "measuring",
     "prepare_image": "image.framing",
+    "redo": "redoing.running",
     "regroup": "analysis.probe",
     "render": "scene",
     "sample": "sampling",
@@ -71,6 +72,7 @@ if TYPE_CHECKING:
     from .partpacker.checkpoint import load_vae as load_vae
     from .pipeline import Pipeline as Pipeline
     from .recipe import Recipe as Recipe
+    from .redoing.running import redo as redo
     from .sampling import sample as sample
     from .scene import Scene as Scene
     from .scene import load_scene as load_scene

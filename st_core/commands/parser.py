@@ -4,7 +4,7 @@ import argparse
 from typing import NoReturn
 
 from ..version import VERSION
-from .options import analysis, doctor, editing, generation, matching, varying
+from .options import analysis, doctor, editing, generation, matching, redoing, varying
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,6 +23,6 @@ def build_parser() -> argparse.ArgumentParser:
         sub.set_defaults(handler=handler)
         return sub
 
-    for family in (generation, varying, matching, editing, analysis, doctor):
+    for family in (generation, redoing, varying, matching, editing, analysis, doctor):
         family.declare(command)
     return parser
