@@ -11,6 +11,7 @@ from comfy_api.latest import io
 
 from .. import st_core as st
 from ..st_core.settings import Rendering
+from ..st_core.threads import together
 from .panels import shown_on_failure, temporary_png
 
 if TYPE_CHECKING:
@@ -56,18 +57,20 @@ def check_picks(scene: "Scene", parts: str, chosen_for: str) -> None:
         )
 
 
+def _view(scene: "Scene", title: str) -> dict[str, str]:
+    """In the `owners` picture, a pixel's colour is 1 + its part's index."""
+    view = st.render(scene, Rendering(PICKER_SIZE, *VIEWPOINTS[title]))
+    owners = (view.parts[..., None] + 1 >> np.array([16, 8, 0])).astype(np.uint8)
+    return {"title": title, "picture": temporary_png(view.pixels), "owners": temporary_png(owners)}
+
+
 def picker(scene: "Scene") -> dict[str, Any]:
-    """In the `owners` pictures, a pixel's colour is 1 + its part's index."""
-    views = []
-    for title, (azimuth, elevation) in VIEWPOINTS.items():
-        view = st.render(scene, Rendering(PICKER_SIZE, azimuth, elevation))
-        owners = (view.parts[..., None] + 1 >> np.array([16, 8, 0])).astype(np.uint8)
-        views.append({"title": title, "picture": temporary_png(view.pixels), "owners": temporary_png(owners)})
+    views, kinds = together(lambda: [_view(scene, title) for title in VIEWPOINTS], lambda: scene.kinds)
     parts = [
         {
             "name": part.name,
             "colour": part.colour,
-            "kind": scene.kinds[part.name],
+            "kind": kinds[part.name],
             "faces": len(part.faces),
             "fingerprint": _fingerprint(part),
         }

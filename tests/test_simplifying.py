@@ -84,7 +84,7 @@ def test_a_draft_of_a_rough_slab_is_not_lost_to_a_folded_face():
         rough = st.Part(
             "slab", slab.vertices + np.random.default_rng(seed).normal(0, 1e-3, slab.vertices.shape), slab.faces
         )
-        (draft,) = drafts_of([rough.shape], np.ones(1, int), np.zeros(1, int), 3000, lambda _: None)
+        (draft,) = drafts_of([rough.shape], np.ones(1, int), np.zeros(1, int), 3000, True, lambda _: None)
         assert (len(draft.shape.faces) <= 3000, draft.shape.is_closed) == (True, True)
 
 

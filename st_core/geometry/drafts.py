@@ -14,21 +14,20 @@ _ONE_AT_A_TIME = threading.Lock()  # fast_simplification keeps its mesh in globa
 HARMLESS, VOLUME_CHANGE = 0.005, 0.01  # of the shape's size, and of its volume
 RETREAT = 2
 WORTHWHILE = 0.3, 1000  # what a draft must save: this share of its faces, or this many
-SHARE_EXPONENT = 0.5  # a draft's share grows more slowly than its part does, since large parts are mostly flat
-LEAST_SHARE = 0.4  # of its share, that a large shape keeps however much the small ones took
+SHARE_EXPONENT = 0.6  # a draft's share grows more slowly than its part does, since large parts are mostly flat
+LEAST_SHARE = 0.4  # of its share: with less, a large shape would only fail time after time
 
 
 def drafts_of(
-    shapes: Sequence[Shape], copies: Ints, least: Ints, budget: float, report: Callable[[float], None]
+    shapes: Sequence[Shape], copies: Ints, least: Ints, budget: float, is_firm: bool, report: Callable[[float], None]
 ) -> list[Surface]:
-    """With about `budget` faces in all. The small go first, and the large make up for what they need beyond a share.
+    """Each gets a share of the faces, or more if it needs them. The large make up for that if the budget is firm.
 
     `report` is told the share of the work that is done.
     """
     counts = np.array([len(shape.faces) for shape in shapes])
     weights, waiting, drafts = counts**SHARE_EXPONENT, np.ones(len(shapes), bool), {}
-    # Too low a target would only fail, time after time.
-    least = np.maximum(least, (LEAST_SHARE * budget * weights / (weights @ copies)).astype(int))
+    least = np.maximum(least, ((LEAST_SHARE if is_firm else 1) * budget * weights / (weights @ copies)).astype(int))
     for index in np.argsort(counts, kind="stable").tolist():
         report(float(counts @ ~waiting / counts.sum()))
         share = budget * weights[index] / (weights @ (copies * waiting))

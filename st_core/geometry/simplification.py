@@ -96,7 +96,7 @@ class _Job:
         if (needed := int((floors + floors % 2 * (floors < counts)) @ copies)) > settings.faces + (len(parts) == 1):
             raise self._too_few(needed)
         factor = np.clip(DRAFT_FACES / settings.faces, *DRAFT_FACTORS)
-        drafts = drafts_of(bare, copies, 2 * floors + 100, factor * settings.faces, report)
+        drafts = drafts_of(bare, copies, 2 * floors + 100, factor * settings.faces, bool(factor == 1), report)
         self.drafts, self.copies, self.floors = dict(zip(users, drafts, strict=True)), copies, floors
 
     @cached_property
