@@ -1,6 +1,7 @@
 """Nodes that hold scenes against their pictures. They take whole lists, so as to pair the two themselves."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import comfy.model_management as memory
@@ -8,6 +9,7 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
+from ..st_core.crew import two_at_a_time
 from ..st_core.errors import SceneError
 from ..st_core.settings import Colouring, Cropping, Rendering
 from .adapter import Managed
@@ -81,10 +83,8 @@ class ColourFromPicture(io.ComfyNode):
         from ..st_core.scene import render
 
         settings, (pictures, notes) = _single(colouring), paired(scene, frame)
-        matcher, update, scenes = _matcher(encoder[0]), progress_bar(), []
-        for each, picture in zip(scene, pictures, strict=True):
-            scenes.append(matcher.coloured(each, picture, **settings))
-            update(len(scenes), len(scene))
+        colour = partial(_matcher(encoder[0]).coloured, **settings)
+        scenes = two_at_a_time((partial(colour, *pair) for pair in zip(scene, pictures, strict=True)), progress_bar())
         lines = [line for each in scenes for line in (each.summary(), *seen_lines(each))]
         shown = report(*notes, *lines) | shown_pictures(render(each, PREVIEW).pixels for each in scenes)
         return io.NodeOutput(scenes, [each.score for each in scenes], ui=shown)
@@ -122,15 +122,12 @@ class PickBestScene(io.ComfyNode):
 
         scenes = [*scene, *more_scenes]
         pictures, notes = paired(scenes, frame)
-        matcher, update, steps = _matcher(encoder[0]), progress_bar(), iter(range(1, len(scenes) + 1))
-
-        def candidates(picture: "Picture") -> Iterator["Scene"]:
-            for each, own in zip(scenes, pictures, strict=True):
-                if own is picture:
-                    yield matcher.matched(each, picture)
-                    update(next(steps), len(scenes))
-
-        choices = [pick_best(candidates(picture), picture) for picture in {id(p): p for p in pictures}.values()]
+        match = _matcher(encoder[0]).matched
+        matched = two_at_a_time((partial(match, *pair) for pair in zip(scenes, pictures, strict=True)), progress_bar())
+        choices = [
+            pick_best((each for each, own in zip(matched, pictures, strict=True) if own is picture), picture)
+            for picture in {id(p): p for p in pictures}.values()
+        ]
         best, sheets = [choice.scene for choice in choices], [choice.sheet for choice in choices]
         lines = [line for choice in choices for line in (choice.scene.summary(), *choice.lines)]
         shown = report(*notes, *lines) | shown_pictures(sheets)
