@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from checks import ROOT, assert_valid_glb
+from checks import ROOT, assert_valid_glb, rebuilt_from_files
 from shapes import block, sphere, textured, yard
 
 import st_core as st
@@ -75,3 +75,14 @@ def test_parts_that_nothing_touched_are_written_again_to_the_byte(scene, tmp_pat
         np.testing.assert_allclose(after.vertices, before.vertices, rtol=0, atol=1e-12 * parenting)
     if not parenting:
         assert (loaded.export(tmp_path / "third", []) / "scene.glb").read_bytes() == (first / "scene.glb").read_bytes()
+
+
+def test_copies_of_one_mesh_stay_to_the_byte_and_keep_their_own_sizes(scene, tmp_path):
+    first = scene.with_mesh(["crate", "lamp"], block((0, 0, 0), (1, 1, 1))).export(tmp_path / "first", [])
+    loaded = st.load_scene(first / "scene.glb")
+    second = loaded.export(tmp_path / "second", ["glb"])
+    assert (second / "scene.glb").read_bytes() == (first / "scene.glb").read_bytes()
+    for name, mesh in rebuilt_from_files(second, "glb").items():
+        np.testing.assert_allclose(mesh.bounds, loaded.part(name).bounds, atol=1e-5)
+    moved = st.load_scene(loaded.moved("lamp", x=1).save(tmp_path / "moved.glb"))
+    assert moved.part("lamp").shape is moved.part("crate").shape

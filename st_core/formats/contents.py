@@ -38,7 +38,8 @@ class Contents:
 
     def __post_init__(self) -> None:
         vars(self).update(parts=tuple(self.parts))
-        vars(self).update(stored={part: self.stored[part] for part in self.parts if part in self.stored})
+        edited = {part.shape for part in self.parts if part not in self.stored}  # a shared mesh is written only once
+        vars(self).update(stored={part: self.stored[part] for part in self.parts if part.shape not in edited})
         if not self.parts:
             raise SceneError("That would leave the scene with no parts.")
         name, count = Counter(part.name for part in self.parts).most_common(1)[0]

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from ..errors import SceneError
@@ -133,7 +134,8 @@ def _write_meshes(
     def write_alone(part: Part) -> None:
         for file in part_files[part.name].values():
             alone, stored = part.at_origin(), export.scene.stored.get(part)
-            at_origin = Stored({"translation": [0.0, 0.0, 0.0]}, stored.primitives if stored else ())
+            is_own = np.allclose(part.pose, part.transform, atol=1e-6 * part.size.max())  # a shared mesh may be scaled
+            at_origin = Stored({"translation": [0.0, 0.0, 0.0]}, stored.primitives if stored and is_own else ())
             _write(Export(Contents((alone,), stored={alone: at_origin}), Exporting()), folder / file)
 
     shapes = {p.shape for p in parts if not (p.shape.faceted or p.shape.has_authored_normals)}

@@ -1,6 +1,5 @@
 """Finding what our own GLB stored of each part."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from ...geometry.arrays import Floats, Ints
@@ -13,14 +12,14 @@ from .nodes import AT_REST
 
 
 def stored_parts(file: ModelFile, parts: Sequence[Part]) -> dict[Part, Stored]:
-    """Of those parts, which were read from the file, that have a mesh to themselves."""
-    document, users = Document(file), Counter(part.shape for part in parts)
+    """For parts that were read from the file."""
+    document = Document(file)
     if not str(document.tree["asset"].get("generator")).startswith(PRODUCT):
         return {}
     nodes = document.tree["nodes"]
     children = {child for node in nodes for child in node.get("children", ())}
     places, stored = {node.get("name"): index for index, node in enumerate(nodes) if "mesh" in node}, {}
-    for part in (part for part in parts if users[part.shape] == 1 and part.name in places):
+    for part in (part for part in parts if part.name in places):
         node = nodes[places[part.name]]
         arrays = [_arrays(document, each) for each in document.item("meshes", node["mesh"])["primitives"]]
         if len(arrays) == (len(part.shape.paint.materials) if part.shape.paint and part.is_painted else 1):
