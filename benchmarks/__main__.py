@@ -26,7 +26,7 @@ from .graphs import GraphTiming, time_graph
 from .ours import time_ours
 from .processes import apart, card_filled
 from .stages import gate_share, time_upstream
-from .targets import SPARE_GIB, Figures, print_stages, print_targets
+from .targets import FAILED, SPARE_GIB, Figures, print_stages, print_targets
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ def attempt(title: str, work: Callable[..., T], *arguments: Any, without: tuple[
     try:
         return apart(work, *arguments, without=without)
     except Exception as error:
-        return f"FAILED: {one_line(error)[-200:]}"
+        return f"{FAILED}: {one_line(error)[-200:]}"
 
 
 def measure(bench: Bench) -> None:
@@ -73,7 +73,7 @@ def measure(bench: Bench) -> None:
     print(f"\n{bench.hardware}, {bench.dtype}. {vars(bench.args)}")
     print("Upstream's background remover is not run: the picture has alpha.\n")
     print_stages(figures)
-    print_targets(figures)
+    print_targets(figures, bench.is_gpu and bench.is_full_size)
     error = np.linalg.norm(ours.velocity - their_velocity) / np.linalg.norm(their_velocity)
     print(f"One ungated forward differs from upstream's by {error:.1e} (epsilon {torch.finfo(bench.dtype).eps:.1e})")
 

@@ -46,6 +46,11 @@ class Bench:
         return self.device.type == "cuda"
 
     @property
+    def is_full_size(self) -> bool:
+        args = self.args
+        return (args.layers, args.steps, args.tokens, args.decoder_every) == (None, None, DiTConfig.tokens, 1)
+
+    @property
     def files(self) -> tuple[Path, Path, Path]:
         """The flow model, the VAE and the encoder."""
         return *weights.network_files(self.model), weights.encoder_file(self.model, DiTConfig.context_width)

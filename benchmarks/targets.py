@@ -8,6 +8,7 @@ from .ours import Ours
 from .stages import STAGES, Timing
 
 SPARE_GIB = 3
+FAILED = "FAILED"
 
 
 @dataclass
@@ -39,7 +40,7 @@ def print_stages(figures: Figures) -> None:
         print_table(["In ComfyUI", "Seconds"], [*graph.nodes.items(), ("from Run to the saved scene", graph.total)])
 
 
-def print_targets(figures: Figures) -> None:
+def print_targets(figures: Figures, is_judged: bool) -> None:
     theirs, ours, graph = figures.upstream, figures.ours, figures.graph
     sampling, their_sampling = ours.exact.stages["sample"], theirs.stages["sample"]
     in_graph: list[float | str] = [graph] * 3 if isinstance(graph, str) else []
@@ -64,7 +65,8 @@ def print_targets(figures: Figures) -> None:
         _runs(f"The command with {SPARE_GIB} GiB free", figures.tight_command),
         _runs(f"The graph with {SPARE_GIB} GiB free", tight_graph),
     ]
-    print_table(["Against upstream, colouring off", "Measured", "Target", "Met"], rows)
+    header, columns = ["Against upstream, colouring off", "Measured", "Target", "Met"], 4 if is_judged else 3
+    print_table(header[:columns], [row[:columns] for row in rows])
 
 
 def _row(name: str, figure: float | str, form: str, target: float | None, sign: int) -> list[str]:
@@ -84,4 +86,6 @@ def _at_most(name: str, figure: float | str, form: str, target: float | None = N
 
 
 def _runs(name: str, seconds: float | str) -> list[str]:
-    return [name, seconds, "runs", "-"] if isinstance(seconds, str) else [name, f"{seconds:.2f} s", "runs", "yes"]
+    if isinstance(seconds, str):
+        return [name, seconds, "runs", "no" if seconds.startswith(FAILED) else "-"]
+    return [name, f"{seconds:.2f} s", "runs", "yes"]
