@@ -46,7 +46,8 @@ def time_upstream(bench: Bench) -> tuple[Timing, Floats]:
     from .upstream import Upstream  # transformers is slow to import
 
     upstream, tapes = Upstream(bench.args.upstream), [Tape(volume, bench.device) for volume in VOLUMES]
-    checkpoints = [read(file) for read, file in zip((read_dit, read_vae, read_encoder), bench.files, strict=True)]
+    flow, vae, encoder = bench.files
+    checkpoints = read_dit(flow), read_vae(vae), read_encoder(encoder)
     model = upstream.model(checkpoints, bench.args.tokens, bench.device, bench.dtype)
 
     def query(tape: Tape, points: Tensor, state: Tensor) -> Tensor:
