@@ -1,14 +1,20 @@
+import json
+
 import numpy as np
 import torch
+from checks import ROOT
 from shapes import block
 
 import st_core as st
-from st_core.analysis.objects import count_faults, makers
+from st_core.analysis.objects import count_faults, main_parts, makers
 from st_core.weights import ASSETS, EXAMPLE_PICTURES
-from training.evaluate import fidelity
+from training import figure
+from training.bundled import SCENES
+from training.evaluate import fidelity, painting, separateness
+from training.examples import true_scene
 from training.fitting import fit
 from training.packing import Packer
-from training.scenes import BOX, FEATURES, FLOOR, SLAB, TEST_SEEDS, Primitive
+from training.scenes import BOX, FEATURES, FLOOR, SLAB, TEST_SEEDS, Primitive, random_scene
 
 
 def test_it_ships_small_with_its_own_defaults(mini):
@@ -22,6 +28,29 @@ def test_it_reads_the_picture(mini):
     scores = list(fidelity(mini, st.Recipe.of(resolution=32, separate=False), range(TEST_SEEDS, TEST_SEEDS + 8)))
     assert np.mean([score for name, score in scores if name == "IoU, gate on"]) >= 0.65
     assert np.mean([score for name, score in scores if name == "IoU with the wrong picture's truth, gate on"]) <= 0.25
+
+
+def test_paint_moves_an_object_either_way(mini):
+    """A short form of `python -m training.evaluate painting`."""
+    recipe, seed = st.Recipe.of(steps=20, resolution=32, separate=False), SCENES["stacks"][0]
+    scores = dict(painting(mini, recipe, range(seed, seed + 1)))
+    assert (scores["for A: only in A"], scores["for B: only in B"]) == (True, True)
+
+
+def test_touching_pairs_are_counted_as_separate_fused_or_neither():
+    shares = separateness([0, 1, 1, None, None], [(0, 1), (0, 2), (1, 2), (3, 4)])
+    assert shares == {"pairs separate": 0.5, "pairs fused": 0.25, "objects lost": 0.4}
+
+
+def test_the_figure_and_template_03_show_a_double_that_the_gate_removes(mini):
+    nodes = json.loads((ROOT / "example_workflows/03_plain_gated_residual.json").read_bytes())["nodes"]
+    first = {node["type"]: node["widgets_values"][0] for node in nodes if node.get("widgets_values")}
+    assert (first["SceneTransporterExamplePicture"], first["PrimitiveInt"]) == (figure.PICTURE, figure.SEED)
+    conditioning = mini.encode(st.prepare_image(EXAMPLE_PICTURES[figure.PICTURE]))
+    objects = true_scene(random_scene(SCENES[figure.PICTURE][0])[1:]).parts
+    recipes = (st.Recipe.of(seed=figure.SEED, gate=on, resolution=32, separate=False) for on in (False, True))
+    faults = [count_faults(mini.scene(conditioning, recipe).parts, objects) for recipe in recipes]
+    assert faults == [{"doubles": 0.25, "lost": 0}, {"doubles": 0, "lost": 0}]
 
 
 def test_interrupted_training_ends_where_unbroken_training_does(tmp_path):
@@ -64,4 +93,5 @@ def test_doubles_and_lost_objects_are_counted():
     )
     made = [part.changed(source_volume=volume) for part, volume in ((once, 1), (twice, 0), (twice, 1), (half, 0))]
     assert makers(made, [once, twice, lost]) == [{1}, {0, 1}, set()]
+    assert main_parts(made[1:], [once, twice, lost]) == [None, 0, None]
     assert count_faults(made, [once, once, twice, lost]) == {"doubles": 0.25, "lost": 0.25}

@@ -59,6 +59,7 @@ def painting(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
             volumes = made.pop(chosen)
             yield from ((f"{label}: {outcome}", volumes == wanted) for outcome, wanted in OUTCOMES.items())
             if made:
+                yield from ((f"{label}, with company: {name}", volumes == wanted) for name, wanted in OUTCOMES.items())
                 yield f"{label}: other objects lost", made.count(set()) / len(made)
 
 
@@ -76,14 +77,15 @@ def masks(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
         yield "pairs painted apart", float(np.mean([{wanted[i], wanted[j]} == {0, 1} for i, j in pairs]))
         for label, own in (("no plan", recipe.changed(strength=0)), ("the defaults", recipe)):
             scenes = (pipeline.scene(conditioning, own.changed(seed=seed)) for conditioning in (plain, masked))
-            without, with_masks = (_separateness(main_parts(scene.parts, objects), pairs) for scene in scenes)
+            without, with_masks = (separateness(main_parts(scene.parts, objects), pairs) for scene in scenes)
             for name in without:
                 yield f"{label}: {name}", without[name]
                 yield f"{label}: {name}, with masks", with_masks[name]
                 yield f"{label}: {name}, paired change", with_masks[name] - without[name]
 
 
-def _separateness(parts: list[int | None], pairs: list[tuple[int, int]]) -> dict[str, float]:
+def separateness(parts: list[int | None], pairs: list[tuple[int, int]]) -> dict[str, float]:
+    """From each object's part, if it has one, and the pairs of objects that touch."""
     made = [(parts[i], parts[j]) for i, j in pairs if None not in (parts[i], parts[j])]
     fused = sum(first == second for first, second in made)
     return {
