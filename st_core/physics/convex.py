@@ -12,6 +12,7 @@ from ..geometry.arrays import Floats, Ints, box_of, face_normals
 UP = np.array([0.0, 1.0, 0.0])
 CUBE = 2.0 * np.indices((2, 2, 2)).reshape(3, -1).T - 1  # [8, 3]: its corners
 MOST_VERTICES = 64  # of a hull that is written: as many as PhysX takes on a GPU
+ROUGH_VERTICES = 1000  # of one that those are chosen from
 
 
 class Plane(NamedTuple):
@@ -28,7 +29,7 @@ class Hull:
     """Of points [P, 3]. Raises QhullError if they are flat."""
 
     def __init__(self, points: Floats) -> None:
-        hull = _qhull(points)
+        hull = _qhull(points, ROUGH_VERTICES)
         kept, faces = np.unique(hull.simplices, return_inverse=True)
         self.vertices: Floats = points[kept]
         self.normals: Floats = hull.equations[:, :3]
@@ -87,9 +88,9 @@ class Hull:
         return light
 
 
-def _qhull(points: Floats) -> ConvexHull:
+def _qhull(points: Floats, most: int) -> ConvexHull:
     """Q12 accepts the wide facets of nearly coplanar points. TA stops early on a dense ball, which takes a minute."""
-    return ConvexHull(points, qhull_options="Q12 TA5000")
+    return ConvexHull(points, qhull_options=f"Q12 TA{most}")
 
 
 def _simplex(points: Floats) -> list[int]:
@@ -115,7 +116,7 @@ def where_zero(start: Floats, end: Floats, at_start: Floats, at_end: Floats) -> 
 
 def _collisions(moving: Hull, fixed: Hull) -> Floats:
     """[F, 4]: the faces of the set of all translations after which the two meet."""
-    return np.asarray(_qhull((fixed.vertices[:, None] - moving.vertices).reshape(-1, 3)).equations)
+    return np.asarray(_qhull((fixed.vertices[:, None] - moving.vertices).reshape(-1, 3), 5 * ROUGH_VERTICES).equations)
 
 
 def overlap(moving: Hull, fixed: Hull, clearance: float = 0.0) -> tuple[float, Plane] | None:
