@@ -3,6 +3,7 @@
 COMFYUI_ROOT=CHECKOUT python -m benchmarks.interfaces
 
 Each input is a furnished room and its picture. What samples does so with the mini model, from one of its own pictures.
+Encode Scene and `vary` need the released weights, and are left out.
 """
 
 import argparse
@@ -79,11 +80,16 @@ def every_node(graph: Any, inputs: Inputs) -> None:
     paint = graph.AlignToPicture(frame=prepared.at(2), map=picture)
     gate = graph.OTGating(model=loader, edges=graph.EdgeMap(image=prepared), foreground=paint)
     sampler = graph.SceneSampler(**sampling | {"model": graph.ResidualCrossAttention(model=gate)}, record_trace=True)
+    generated = graph.DecodeParts(decoder=loader.at(2), latent=sampler)
+    conditioning = {name: sampling[name] for name in ("positive", "negative")}
+    graph.RedoParts(scene=generated, model=gate, decoder=loader.at(2), parts="1", **conditioning)
     graph.RoutingInspector(trace=sampler.at(1))
     graph.SceneMetrics(scene=graph.DecodeParts(decoder=loader.at(2), latent=graph.ClusteringProbe(latent=sampler)))
 
     photo = graph.LoadImage(image=inputs.picture.name)
     frame = graph.PrepareImage(image=photo, mask=photo.at(1)).at(2)
+    masks = graph.ImageToMask(image=graph.LoadImage(image=inputs.mask.name), channel="red")
+    graph.PreviewPaint(frame=frame, paint_a=graph.AssignVolumes(frame=frame, masks=masks))
     tidy = graph.Tidy(scene=graph.SeparateParts(scene=graph.LoadScene(file=inputs.scene.name)))
     graph.PreviewImage(images=graph.RenderScene(scene=graph.Simplify(scene=tidy)))
     graph.PreviewImage(images=graph.PickBestScene(scene=tidy, encoder=loader.at(1), frame=frame).at(1))
@@ -121,6 +127,7 @@ def time_commands(inputs: Inputs, out: Path) -> dict[str, Cost]:
     commands: dict[str, list[object]] = {
         "generate": [inputs.blocks, *mini],
         "generate --best-of 2": [inputs.blocks, *mini],
+        "redo": [out / "generate" / inputs.blocks.stem, 1],
         "probe": [inputs.blocks, *mini],
         "ablate": [inputs.blocks, *mini, "--rows", "a.3"],
         "colour": [scene, inputs.picture, *mini],
