@@ -21,10 +21,10 @@ def test_the_trial_gives_the_figures_of_both_runs(cli, mini):
     code, report, _ = cli(*TRIAL)
     assert (code, report.count(": agrees"), "Shape encoder: this model has none" in report) == (0, 4, True), report
     for title, gate in (("on", True), ("off", False)):
-        score, *overlaps, parts, seconds, _ = re.search(rf"\| {title} \| (.*) \|", report)[1].split(" | ")
+        score, *overlaps, parts, _, _ = re.search(rf"\| {title} \| (.*) \|", report)[1].split(" | ")
         scene = mini.generate(BLOCKS, steps=10, resolution=24, gate=gate, separate=False, tidy=False)
         assert (overlaps, int(parts)) == ([f"{iou:.4f}" for iou in st.overlap(scene).values()], len(scene.parts))
-        assert (float(score.split()[0]) > 0.3, float(seconds) >= 0) == (True, True)
+        assert float(score.split()[0]) > 0.3
 
 
 def test_an_attention_that_scrambles_is_a_fault(cli, monkeypatch):
@@ -68,3 +68,19 @@ def test_the_report_names_no_user(cli, monkeypatch, tmp_path, place):
     (tmp_path / place / "flow.pt").write_text("<html>")
     report = cli("doctor", tmp_path / place)[1]
     assert ("models/flow.pt" in report, re.search(r"\bada\b", report, re.IGNORECASE)) == (True, None)
+
+
+@pytest.mark.parametrize("place", ["ada/models", "drive/ada", "drive/ada_weights"])
+def test_a_refused_trial_names_no_user(cli, monkeypatch, tmp_path, place):
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "ada")
+    (tmp_path / place).mkdir(parents=True)
+    errors = cli("doctor", "--weights", "--model", tmp_path / place)[2]
+    assert ("has no flow.pt" in errors, "/ada" in errors) == (True, False)
+
+
+def test_a_folders_name_is_no_fault(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(HubFile, "cached", lambda _: None)
+    (tmp_path / "DEFAULT").mkdir()
+    torch.save(load_file(weights.MINI_VAE), tmp_path / "DEFAULT/vae.pt")
+    code, report, _ = cli("doctor", tmp_path / "DEFAULT")
+    assert (code, "DEFAULT/vae.pt: sound" in report) == (0, True)

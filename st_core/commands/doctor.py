@@ -51,13 +51,17 @@ def doctor(args: Namespace) -> int:
     if args.weights:
         from .trial import located, trial_lines
 
-        lines = chain(lines, trial_lines(located(args.model, folders, args.download), device, Recipe.of(**settings)))
+        try:
+            model = located(args.model, folders, args.download)
+        except SceneError as error:  # it is pasted like the report
+            raise SceneError(_anonymous(str(error))) from error
+        lines = chain(lines, trial_lines(model, device, Recipe.of(**settings)))
     elif settings or args.download or args.model == "mini":
         raise SceneError("Those options are for the trial. Add --weights.")
     has_fault = False
     for line in lines:
         print(_anonymous(line), flush=True)
-        has_fault |= FAULT in line
+        has_fault |= bool(re.search(rf"(^| ){FAULT}[: ]", line))  # not in a folder called DEFAULT
     return int(has_fault)
 
 
@@ -65,8 +69,8 @@ def _anonymous(text: str) -> str:
     """The report is meant to be made public. A user's name may be in any path, not just the home's."""
     home = Path.home()
     if home.name:
-        text = text.replace(str(home), "~")
-        text = re.sub(rf"(?<=[\\/]){re.escape(home.name)}(?=[\\/])", "USER", text, flags=re.IGNORECASE)
+        text = re.sub(rf"{re.escape(str(home))}(?=[\\/])", "~", text)
+        text = re.sub(rf"(?<=[\\/]){re.escape(home.name)}(?![^\W_])", "USER", text, flags=re.IGNORECASE)
     return re.sub(r"([\\/](?:Users|home)[\\/]+)[^\\/]+", r"\1USER", text, flags=re.IGNORECASE)
 
 

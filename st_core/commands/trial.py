@@ -100,10 +100,10 @@ def _measured(
     with stage_bar() as progress:
         scene = pipeline.scene(conditioning, recipe, progress)
     seconds, megabytes = time.perf_counter() - start, peak_megabytes(device)
-    scene = pipeline.matcher.matched(scene, conditioning.picture)
+    scene, ious = pipeline.matcher.matched(scene, conditioning.picture), overlap(scene)
     return scene, [
         f"{scene.score:.3f}" + " (poor)" * scene.is_poor_match,
-        *(f"{overlap(scene)[name]:.4f}" for name in ("iou_max", "iou_mean")),
+        *(f"{ious[name]:.4f}" for name in ("iou_max", "iou_mean")),
         str(len(scene.parts)),
         f"{seconds:.1f}",
         f"{megabytes:.0f}" if megabytes else "-",
