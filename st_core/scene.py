@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 from .errors import SceneError
 from .formats.contents import Contents, PartKey
 from .formats.files import export_scene, save_scene
+from .formats.manifest import WHOLE_GLB
 from .formats.reading import read_model, read_part
 from .formats.source import ModelFile
-from .geometry.arrays import Floats, face_normals
+from .geometry.area import area_of
+from .geometry.arrays import Floats
 from .geometry.camera import Camera
 from .geometry.crumbs import sweep_crumbs
 from .geometry.part import Dropped, Part
@@ -33,6 +35,8 @@ from .tidying.tears import find_tears
 
 if TYPE_CHECKING:
     import trimesh
+
+REMOVED = "removed by an edit"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +70,7 @@ class Scene(Contents):
     def drop(self, *keys: PartKey) -> "Scene":
         gone = dict.fromkeys(self.select(*keys))
         kept = (part for part in self.parts if part not in gone)
-        return self.with_parts(kept, (Dropped.of(part, "removed by an edit") for part in gone))
+        return self.with_parts(kept, (Dropped.of(part, REMOVED) for part in gone))
 
     def rename(self, names: Mapping[PartKey, str]) -> "Scene":
         new_names = {self.part(key): name for key, name in names.items()}
@@ -100,7 +104,7 @@ class Scene(Contents):
         merged = merged.changed(name=name or merged.name, labels=merged_labels(members))
         seen = dict(self._unseen(members).seen)
         if all(part.name in self.seen for part in members):
-            areas = [np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() for part in members]
+            areas = [area_of(part) for part in members]
             seen[merged.name] = round(float(np.average([self.seen[part.name] for part in members], weights=areas)), 4)
         parts = dict.fromkeys(merged if part in members else part for part in self.parts)
         return replace(self._deriving([merged], members), seen=seen).with_parts(parts)
@@ -236,9 +240,14 @@ def _carried(entry: Dropped, matrix: Floats) -> Dropped:
     return replace(entry, volume=entry.volume * float(np.linalg.det(matrix)), position=tuple(position.tolist()))
 
 
+def scene_file(path: str | os.PathLike[str]) -> Path:
+    """A scene's folder stands for its GLB."""
+    return Path(path, WHOLE_GLB) if Path(path).is_dir() else Path(path)
+
+
 def load_scene(path: str | os.PathLike[str]) -> Scene:
-    """A GLB, glTF, OBJ, PLY or STL file, with a part for each mesh in it. One of ours comes back with its record."""
-    return Scene.read(ModelFile.at(Path(path)))
+    """A scene's folder, or a GLB, glTF, OBJ, PLY or STL file with a part for each mesh. Ours keep their record."""
+    return Scene.read(ModelFile.at(scene_file(path)))
 
 
 def render(scene: Scene, settings: Rendering = Rendering(), camera: Camera | None = None) -> View:

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from st_core.encoding.clouds import SHEET_THICKNESS, clouds_of
 from st_core.encoding.farthest import farthest_first
 from st_core.encoding.packing import fitting, pack
 from st_core.partpacker.checkpoint import read_shape_encoder
+from st_core.record import picture_digest
+from st_core.redoing.origins import own_picture
 from st_core.settings import Decoding
 from st_core.weights import EXAMPLE_SCENE
 
@@ -203,11 +206,16 @@ def test_variations_start_from_the_scene_and_come_at_its_size(cli, model, tmp_pa
     assert not np.array_equal(first.latent.tokens, second.latent.tokens)
     np.testing.assert_allclose(first.latent.frame @ encoded.into_box, np.eye(4), atol=1e-6)
     assert (first.size > 4, first.settings["sampling"]["denoise"]) == (True, 0.01)
+    # Nobody else has the rendering that guided it, and without that no part could be redone.
+    assert picture_digest(own_picture(first, None).pixels) == first.settings["picture_digest"]
 
 
 def test_doctor_tries_the_shape_encoder_of_a_model_that_has_one(model, mini):
-    said = round_trip(model, mini, scene_of(floor=FLOOR, table=TABLE), st.Recipe.of(resolution=16), torch.device("cpu"))
-    assert said.startswith("the first scene, encoded and decoded, has IoU 0.")
+    scene, recipe = scene_of(floor=FLOOR, table=TABLE), st.Recipe.of(resolution=16)
+    assert "has IoU 0." in round_trip(model, mini, scene, recipe, torch.device("cpu"))
+    for decoded, iou in ((scene, "1.000"), (scene.moved("floor", "table", y=0.7), "0.000")):
+        decoder = SimpleNamespace(scene_from_latent=lambda *_, decoded=decoded: decoded)
+        assert f"IoU {iou} with itself, in 2 parts" in round_trip(model, decoder, scene, recipe, torch.device("cpu"))
 
 
 def test_the_manuals_python_runs(model, tmp_path, monkeypatch):
@@ -216,4 +224,5 @@ def test_the_manuals_python_runs(model, tmp_path, monkeypatch):
     page, names = (ROOT / "docs/variations.md").read_text(encoding="utf-8"), {}
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     exec(code.replace('"partpacker"', repr(str(model))), names)  # noqa: S102
-    assert (names["variation"].size < 1, len(names["groups"].parts) > 0) == (True, True)
+    np.testing.assert_allclose(names["variation"].latent.frame @ names["encoded"].into_box, np.eye(4), atol=1e-6)
+    assert {part.source_volume for part in names["groups"].parts} <= set(names["grouping"].labels.tolist())

@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,6 +59,21 @@ def test_without_its_own_file_a_scene_opens_whole_and_has_no_latent(scene, tmp_p
     for path in (bare, folder / "scene.glb", scene.save(tmp_path / "saved.glb")):
         assert (st.load_scene(path).fingerprint, st.load_scene(path).latent) == (scene.fingerprint, None)
     assert st.load_scene(ROOT / "tests/releases/0.1.0/scene/scene.glb").latent is None
+
+
+def test_a_folder_opens_under_any_name_and_a_locked_latent_does_not_stop_it(scene, cli, tmp_path, monkeypatch):
+    folder = scene.export(tmp_path / "scene", []).rename(tmp_path / "Küche 2.0 场景")
+    assert np.array_equal(st.load_scene(folder).latent.tokens, TOKENS)
+    assert "crate" in cli("parts", folder)[1]
+    read = Path.read_bytes
+
+    def locked(path):
+        if path.name == "latent.safetensors":
+            raise PermissionError(13, "The file is being used by another process")
+        return read(path)
+
+    monkeypatch.setattr(Path, "read_bytes", locked)
+    assert (st.load_scene(folder).fingerprint, st.load_scene(folder).latent) == (scene.fingerprint, None)
 
 
 @pytest.mark.parametrize("parenting", [False, True])

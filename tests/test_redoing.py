@@ -1,6 +1,6 @@
 """Redoing parts: with latents written by hand, for whatever a model might do, and with the mini model itself."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -10,13 +10,16 @@ from shapes import block
 from torch.nn import functional as F
 
 import st_core as st
+from st_core.geometry.colours import to_bytes
 from st_core.partpacker.layers import torch_attention
 from st_core.partpacker.vae import Decoder, DecoderConfig
+from st_core.record import picture_digest
 from st_core.redoing import volumes
 from st_core.redoing.attempt import Attempt
-from st_core.redoing.origins import own_picture
+from st_core.redoing.origins import as_coloured, own_picture
+from st_core.redoing.settling import settled
 from st_core.redoing.tether import tether
-from st_core.settings import Sampling
+from st_core.settings import Rendering, Sampling
 from st_core.settings.redoing import Redoing
 from st_core.weights import EXAMPLE_PICTURES
 from training.redoing import iou
@@ -109,7 +112,7 @@ def test_what_was_dropped_or_strays_elsewhere_stays_out(toy, redone):
     assert_only_changed(scene, redone(scene, "drum", DRUM, CRATE, standing(BALL, -0.6, 0.6)), "drum")
 
 
-def test_an_object_in_both_volumes_comes_back_once(toy, redone):
+def test_two_parts_that_come_back_as_one_object_are_one_part(toy, redone):
     both = redone(toy, "drum ball", standing(BOX, 0.28, 0, 0.29))
     assert set(redone.freed) == {DRUM, BALL_A}
     assert len(both.parts) == 3
@@ -216,3 +219,50 @@ def test_the_command_needs_only_the_folder_and_keeps_the_other_files(mini, cli, 
     (tmp_path / "c/latent.safetensors").unlink()
     assert_refused(cli("redo", tmp_path / "c", 1, "--out", tmp_path / "d"), "latent.safetensors")
     assert (len(models), (tmp_path / "d").exists()) == (3, False)
+
+
+@pytest.mark.parametrize("edit", ["dropped", "replaced"])
+def test_what_was_split_off_and_is_gone_does_not_come_back(mini, redone, edit):
+    stool, grown = standing(BOX, 0, -0.24, 0.12), standing(BOX, 0, -0.53, 0.2)
+    fused = mini.scene_from_latent(latent_of([SLAB] * 16 + [CRATE] * 8 + [stool] * 8), st.Recipe.of(resolution=32))
+    scene = fused.split("part_001", st.Plane("x", 0.64))
+    assert scene.part(1).bounds[1, 0] == pytest.approx(-0.32, abs=0.05)
+    pebble = block((0, 0, 0), (1, 0.1, 0.1))
+    scene = scene.drop(2) if edit == "dropped" else scene.with_mesh(2, pebble).moved(2, x=0.6)
+    result = redone(scene, "part_001", grown, stool, grown)
+    assert_only_changed(scene, result, "part_001")
+    np.testing.assert_allclose(result.part(1).bounds[:, 0], [-0.73, -0.33], atol=0.05)
+
+
+def test_a_dropped_parts_tokens_are_held(toy, redone):
+    redone(toy.keep("drum"), "drum", DRUM)
+    assert redone.freed == [DRUM] * 8
+
+
+def test_a_dropped_part_leaves_no_colours_on_what_it_hid(made):
+    def upper_colours(scene, absent):
+        in_box = under.transformed(np.linalg.inv(made.latent.frame))
+        result = settled(
+            scene, scene.latent, {under: [in_box.reshaped(in_box.vertices, in_box.faces)]}, picture, absent
+        )
+        return st.render(result.keep(under.name), Rendering(64, elevation=80)).pixels[28:36, 28:36].mean(axis=(0, 1))
+
+    picture, top = (
+        st.prepare_image(BLOCKS),
+        max(made.parts, key=lambda part: part.colour[0] + part.colour[2] - 2 * part.colour[1]),
+    )
+    under = min((p for p in made.parts[1:] if p is not top), key=lambda p: np.linalg.norm((p.pivot - top.pivot)[::2]))
+    hidden = upper_colours(made.drop(top.name), [top.transformed(np.linalg.inv(made.latent.frame))])
+    np.testing.assert_allclose(hidden, upper_colours(made, []), atol=10)
+    assert np.abs(hidden - upper_colours(made.drop(top.name), [])).max() > 40
+
+
+def test_a_photos_prepared_picture_colours_as_the_photo_does(made):
+    photo = st.prepare_image(np.random.default_rng(0).integers(0, 200, (300, 450, 3), np.uint8))
+    digest, frame = picture_digest(photo.pixels), list(astuple(photo.frame))
+    scene = made.noting(picture_digest=digest, matching={"picture_digest": digest, "frame": frame})
+    again = own_picture(scene, to_bytes(photo.pixels.numpy()))
+    assert again.frame != photo.frame  # it prepares to itself, and so passes for the original
+    assert as_coloured(scene, again).frame == photo.frame
+    assert as_coloured(scene, photo) is photo
+    assert as_coloured(made, photo) is None

@@ -6,14 +6,11 @@ from functools import partial
 from ..errors import SceneError
 from ..formats.atomic import check_free
 from ..formats.files import export_scene
-from ..formats.latent import PREPARED_PICTURE
-from ..formats.manifest import WHOLE_GLB, physics_report
-from ..geometry.colours import to_bytes
-from ..geometry.materials import Bitmap
+from ..formats.manifest import physics_report
 from ..image.reading import read_mask
 from ..pipeline import Pipeline
 from ..redoing.attempt import Attempt, redo_report
-from ..redoing.origins import own_picture
+from ..redoing.origins import keeping, own_picture
 from ..redoing.running import redo as redo_parts
 from ..scene import Scene, load_scene
 from ..selection import selected
@@ -31,7 +28,7 @@ def redo(args: Namespace) -> None:
     check_free(args.out)
     if args.mask and not args.picture:
         raise SceneError("--mask needs --picture: the folder's picture.png is cut out already.")
-    scene = load_scene(args.scene / WHOLE_GLB if args.scene.is_dir() else args.scene)
+    scene = load_scene(args.scene)
     names = [part.name for part in selected(scene, args.parts)]
     Attempt(scene, *names)
     picture = own_picture(scene, args.picture, read_mask(args.mask) if args.mask else None)
@@ -40,9 +37,8 @@ def redo(args: Namespace) -> None:
     settings = given(args, Sampling.specs() | Redoing.specs())
     with stage_bar() as progress:
         redone = redo_parts(pipeline, scene, *names, picture=picture, progress=progress, **settings)
-        finished, png = finishing.applied(redone), Bitmap.of(to_bytes(picture.pixels.numpy())).data
-        hulls = partial(progress, "hulls")
-        folder = export_scene(finished, [args.out], finishing.formats, None, None, {PREPARED_PICTURE: png}, hulls)
+        finished = keeping(finishing.applied(redone), picture)
+        folder = export_scene(finished, [args.out], finishing.formats, progress=partial(progress, "hulls"))
     print(f"{folder}: {finished.summary()}", *redo_report(scene, redone), *physics_report(folder), sep="\n  ")
 
 

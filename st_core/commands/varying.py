@@ -8,11 +8,12 @@ import numpy as np
 
 from ..encoding.encoder import SceneEncoder
 from ..formats.files import export_scene
-from ..formats.manifest import WHOLE_GLB
+from ..formats.manifest import WHOLE_GLB, physics_report
 from ..formats.naming import numbered
 from ..image.framing import prepare_image
 from ..pipeline import Pipeline
-from ..scene import load_scene, render
+from ..redoing.origins import keeping
+from ..scene import load_scene, render, scene_file
 from ..settings import Dressing
 from ..settings.varying import Fitting
 from .arguments import given
@@ -24,7 +25,7 @@ from .progress import stage_bar
 def vary(args: Namespace) -> None:
     (recipe, seeds), finishing = recipe_and_seeds(args), finishing_of(args)
     fitting, dressing = (group(**given(args, group.specs())) for group in (Fitting, Dressing))
-    file = args.scene / WHOLE_GLB if args.scene.is_dir() else args.scene
+    file = scene_file(args.scene)
     original, name = load_scene(file), file.resolve().parent.name if file.name == WHOLE_GLB else file.stem
     if args.picture:
         picture = prepare_image(args.picture, framing=recipe.framing)
@@ -41,11 +42,13 @@ def vary(args: Namespace) -> None:
     dress = partial(pipeline.matcher.coloured, picture=picture) if dressing.values()["colour"] else lambda scene: scene
     for seed in dict.fromkeys(seeds):
         own = recipe.changed(seed=seed)
-        with stage_bar() as progress:
-            latent = pipeline.sample(conditioning, own, progress, start=encoded.latent, denoise=args.denoise)
-            scene = encoded.restored(pipeline.scene_from_latent(latent, own, progress))
         record = pipeline.record(conditioning, own)
         record = replace(record, sampled=record.sampled and replace(record.sampled, denoise=args.denoise))
-        scene = finishing.applied(scene.noting(**record.values(), varying={"scene": name} | fitting.values()), dress)
+        noted = record.values() | {"varying": {"scene": name} | fitting.values()}
         folders = (args.out / free for free in numbered(f"{name}_seed{seed}"))
-        print(f"{export_scene(scene, folders, finishing.formats)}: {scene.summary()}", flush=True)
+        with stage_bar() as progress:
+            latent = pipeline.sample(conditioning, own, progress, start=encoded.latent, denoise=args.denoise)
+            scene = encoded.restored(pipeline.scene_from_latent(latent, own, progress)).noting(**noted)
+            scene = keeping(finishing.applied(scene, dress), picture)
+            folder = export_scene(scene, folders, finishing.formats, progress=partial(progress, "hulls"))
+        print(f"{folder}: {scene.summary()}", *physics_report(folder), sep="\n  ", flush=True)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..geometry.area import area_of
 from ..geometry.arrays import Floats, dot, face_normals, unit
 from ..geometry.part import Part
 from ..geometry.shape import Shape
 from ..tidying.samples import Samples
 from .farthest import farthest_first
-from .packing import FILL, area_of
+from .packing import FILL
 from .skin import CELL, Air, fuse
 
 CREASE_DEGREES = 15
@@ -46,7 +47,7 @@ def clouds_of(parts: Sequence[Part], scene: Sequence[Part], surface_points: int,
         drawn = [(draw(shape, spacing), shape is sheets) for shape in shapes]
         return np.concatenate([_in_air(own, air, is_open) if air else own.points for own, is_open in drawn])
 
-    area = sum(area_of(Part("skin", shape.vertices, shape.faces)) for shape in shapes)
+    area = sum(area_of(shape) for shape in shapes)
     surface = exposed(_on_surface, (area / (SURFACE_SURPLUS * surface_points)) ** 0.5)
     surface = surface[farthest_first(surface, surface_points)]
     found = {shape: _Creases.of(shape) for shape in shapes}

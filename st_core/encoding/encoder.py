@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..devices import fitted, pick_device, pick_dtype
 from ..errors import SceneError
+from ..geometry.area import area_of
 from ..geometry.arrays import Floats
 from ..geometry.part import Part
 from ..partpacker.checkpoint import read_dit, read_shape_encoder
@@ -21,7 +22,7 @@ from ..settings.varying import Fitting
 from ..surface.extraction import GLTF_AXES
 from ..weights import network_files
 from .clouds import clouds_of
-from .packing import Packing, area_of, fitting, pack
+from .packing import Packing, fitting, pack
 
 MOST_NAMED = 6
 

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 
 from ..alternating import alternate
 from ..errors import SceneError
-from ..geometry.arrays import Floats, face_normals
+from ..geometry.area import area_of
+from ..geometry.arrays import Floats
 from ..geometry.labels import GROUND, WALL
 from ..geometry.meshes import outward, welded
 from ..geometry.part import Part, affine
@@ -40,10 +41,6 @@ def fitting(bounds: Floats, fit: bool) -> Floats:
     scale, centre = 2 * FILL / size, bounds.mean(axis=0)
     stays = not fit or (is_inside and np.abs(scale * (bounds - centre) - bounds).max() < NEARLY_FITTED)
     return np.eye(4) if stays else affine(scale * np.eye(3), -scale * centre)
-
-
-def area_of(part: Part) -> float:
-    return float(np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() / 2)
 
 
 def pack(parts: Sequence[Part]) -> Packing:

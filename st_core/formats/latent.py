@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -68,8 +69,10 @@ class Latent:
         """None unless its very file is in the folder. Any other file of that name is not the scene's."""
 
         def own(name: str) -> bytes | None:
-            data = (folder / name).read_bytes() if name in entry["files"] and (folder / name).is_file() else None
-            return data if data and _digest(data) == entry["files"][name] else None
+            with suppress(OSError):  # missing, locked or not synced yet: the scene opens all the same
+                if name in entry["files"] and _digest(data := (folder / name).read_bytes()) == entry["files"][name]:
+                    return data
+            return None
 
         if (stored := own(LATENT_FILE)) is None:
             return None

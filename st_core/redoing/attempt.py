@@ -17,10 +17,11 @@ from ..image.framing import Picture
 from ..partpacker.layers import Attention
 from ..partpacker.vae import Decoder
 from ..sampling import Correction
-from ..scene import PartKey, Scene
+from ..scene import REMOVED, PartKey, Scene
 from ..settings import RESOLUTION, Decoding, Sampling
 from ..settings.redoing import Redoing
-from .origins import gave_colours, recorded
+from .absent import absent_solids, split_from
+from .origins import as_coloured, recorded
 from .settling import settled
 from .successors import Succession
 from .tether import tether
@@ -42,16 +43,17 @@ class Attempt:
     def __init__(self, scene: Scene, *keys: PartKey) -> None:
         if scene.latent is None:
             raise SceneError(
-                f"This scene has no latent, so nothing in it can be redone. That is {LATENT_FILE}, which has to be "
-                "beside the scene.glb that it was saved with. Imported scenes and those of release 0.1.0 have none."
+                f"This scene has no latent, so nothing in it can be redone. Its {LATENT_FILE} is not beside it, is "
+                "damaged, or is another scene's. Imported scenes, those of release 0.1.0 and those that another tool "
+                "saved without their extras have none."
             )
         self.scene, self.latent, self.chosen = scene, scene.latent, scene.select(*keys)
         if not self.chosen:
             raise SceneError("Name at least one part to redo.")
         if foreign := [part.name for part in self.chosen if part.name not in self.latent.moves]:
             raise SceneError(
-                f"{foreign[0]!r} is not as the model made it: it was replaced, or merged from parts that had been "
-                "replaced or moved apart. Redo it before that edit."
+                f"{foreign[0]!r} is not as the model made it: it was replaced, renamed in another tool, or merged "
+                "from parts that had been replaced or moved apart. Redo it before that edit."
             )
         self.decoding = replace(Decoding(**recorded(scene, "decoding", Decoding)), split=True)
         self.slack = max(LEAST_SLACK, 2 / (self.decoding.resolution or RESOLUTION))
@@ -80,7 +82,8 @@ class Attempt:
         network, device, dtype = decoder()
         on_device = start.to(device, dtype)
         before = [Volume(network, tokens, attention) for tokens in on_device.chunk(2)]
-        free = torch.from_numpy(tokens_of(before, olds, held, self.slack).ravel())
+        absent = list(absent_solids(before, [*olds, *held], self.slack)) if self._has_lost_parts() else []
+        free = torch.from_numpy(tokens_of(before, olds, [*held, *absent], self.slack).ravel())
         if not free.any():
             raise SceneError(
                 f"{olds[0].name!r} has no tokens of its own: it is a by-product of its neighbours. "
@@ -90,12 +93,17 @@ class Attempt:
         tokens = sampled.float().cpu().where(free[:, None], start)
 
         solids = self._solids(decoder()[0], tokens.to(device, dtype), free, attention, progress)
-        found = Succession(olds, held, before, self.slack).successors(solids)
-        latent, colours = replace(self.latent, tokens=tokens.numpy()), gave_colours(self.scene, picture)
-        scene = settled(self.scene, latent, dict(zip(self.chosen, found, strict=True)), picture if colours else None)
+        neighbours = [*held, *split_from(olds, absent, self.slack)]
+        found = Succession(olds, neighbours, before, self.slack).successors(solids)
+        latent, successors = replace(self.latent, tokens=tokens.numpy()), dict(zip(self.chosen, found, strict=True))
+        scene = settled(self.scene, latent, successors, as_coloured(self.scene, picture), absent)
         entry = {"parts": [part.name for part in self.chosen], "tokens": int(free.sum())}
         entry |= settings[0].values() | settings[1].values()
         return scene.noting(redone=[*self.scene.settings.get("redone", ()), entry])
+
+    def _has_lost_parts(self) -> bool:
+        is_replaced = (part.name not in self.latent.moves for part in self.scene.parts)
+        return any(is_replaced) or any(entry.reason == REMOVED for entry in self.scene.dropped)
 
     def _solids(
         self, decoder: Decoder, tokens: Tensor, free: Tensor, attention: Attention, progress: Progress | None

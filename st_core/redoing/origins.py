@@ -1,6 +1,6 @@
 """The picture and the settings that a scene was made from, as far as they can be had back."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 from io import BytesIO
 from typing import Any
 
@@ -11,7 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import SceneError
+from ..formats.latent import PREPARED_PICTURE
 from ..geometry.colours import to_bytes
+from ..geometry.materials import Bitmap
 from ..image.framing import SIZE, Frame, Picture, PictureSource, Pixels, prepare_image
 from ..record import picture_digest
 from ..scene import Scene
@@ -31,7 +33,7 @@ def own_picture(scene: Scene, source: Picture | PictureSource | None, mask: Pixe
     if source is None:
         if scene.latent is None or scene.latent.picture is None:
             raise SceneError(
-                "The scene's folder has no picture.png of its own. Give the picture that it was made from."
+                f"The scene's {PREPARED_PICTURE} is missing or was changed. Give the picture that it was made from."
             )
         return from_prepared(scene, _unchanged(Image.open(BytesIO(scene.latent.picture))))
     if isinstance(source, Picture):
@@ -54,7 +56,24 @@ def is_own(scene: Scene, prepared: Tensor) -> bool:
     return scene.settings.get("picture_digest") in (None, picture_digest(prepared))
 
 
-def gave_colours(scene: Scene, picture: Picture) -> bool:
+def keeping(scene: Scene, picture: Picture) -> Scene:
+    """So that its folder gets the prepared picture, and can be redone with nothing else."""
+    png = Bitmap.of(to_bytes(picture.pixels.numpy())).data
+    return replace(scene, latent=scene.latent and replace(scene.latent, picture=png))
+
+
+def as_coloured(scene: Scene, picture: Picture) -> Picture | None:
+    """The picture in the frame of the scene's camera, if the scene has its colours.
+
+    Two originals may prepare alike, as a photo and its picture.png do, and the camera fits only one of them.
+    """
+    if not _gave_colours(scene, picture):
+        return None
+    is_framed_so = list(astuple(picture.frame)) == scene.settings["matching"]["frame"]
+    return picture if is_framed_so else from_prepared(scene, picture.pixels)
+
+
+def _gave_colours(scene: Scene, picture: Picture) -> bool:
     matched = scene.settings.get("matching", {}).get("picture_digest")
     return "colouring" in scene.settings and scene.camera is not None and matched == picture_digest(picture.pixels)
 
@@ -66,7 +85,7 @@ def from_prepared(scene: Scene, prepared: Tensor) -> Picture:
     alpha = cv2.erode(np.where((pixels < 255).any(axis=2), 255, 0).astype(np.uint8), np.ones((3, 3), np.uint8))
     square, whole = np.dstack([pixels, alpha]), Frame(SIZE, SIZE, 0, SIZE, 0, SIZE)
     picture = Picture(prepared.float().cpu(), torch.tensor(alpha) / 255, whole, square, "All but white is kept.")
-    if not gave_colours(scene, picture):
+    if not _gave_colours(scene, picture):
         return picture
     full = scene.settings["matching"]["frame"]
     frame = Frame(*(round(value * min(1, LONGEST_SIDE / max(full))) for value in full))

@@ -32,7 +32,7 @@ def redo(
 ) -> Scene:
     """The scene with those parts sampled again. `sampling` is any of seed, preset, steps, cfg and precision.
 
-    All but the seed default to what made the scene. A scene that was loaded beside its picture.png needs no `picture`.
+    Preset, steps and cfg default to the scene's own. One that was loaded beside its picture.png needs no `picture`.
     """
     attempt, redoing, recipe = Attempt(scene, *parts), Redoing(denoise), _recipe(scene, sampling)
     attempt.check_weights(pipeline.weights)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import SceneError
 from ..formats.latent import Latent
+from ..formats.naming import numbered
 from ..geometry.crumbs import CRUMB, sweep_crumbs
 from ..geometry.part import Dropped, Part
 from ..geometry.shells import label_shells
@@ -18,11 +19,17 @@ from ..matcher import coloured
 from ..scene import Scene
 from ..settings import Colouring, Simplifying
 from ..tidying.pieces import as_pieces
-from .successors import is_left, nothing_for, touching, without
+from .successors import clear_of, nothing_for
 
 
-def settled(scene: Scene, latent: Latent, successors: Mapping[Part, Sequence[Part]], picture: Picture | None) -> Scene:
-    """`successors` has each old part's new solids, in the box. Every other part is the very same object."""
+def settled(
+    scene: Scene,
+    latent: Latent,
+    successors: Mapping[Part, Sequence[Part]],
+    picture: Picture | None,
+    absent: Sequence[Part],
+) -> Scene:
+    """`successors` has each old part's new solids. They and `absent` are in the box. No other part is touched."""
     parts = {part.name: part for part in scene.parts}
     taken = set(parts)
     held, origins = [part for part in scene.parts if part not in successors], {name: name for name in parts}
@@ -36,7 +43,7 @@ def settled(scene: Scene, latent: Latent, successors: Mapping[Part, Sequence[Par
         objects = [each.transformed(latent.place(old.name)) for each in _objects(solids, old)]
         pieces: dict[Part, Part] = {}  # each with what it was before any cut
         for each in (_as_light(each, old, objects) if "simplifying" in scene.settings else each for each in objects):
-            if rest := _clear_of(each, [*held, *new.values(), *pieces]):
+            if rest := clear_of(each, [*held, *new.values(), *pieces], CRUMB):
                 pieces[rest] = each
         if not pieces:
             raise nothing_for(old.name)
@@ -51,7 +58,7 @@ def settled(scene: Scene, latent: Latent, successors: Mapping[Part, Sequence[Par
     seen = {name: share for name, share in scene.seen.items() if name not in new}
     result = replace(scene, latent=latent, seen=seen).with_parts(parts.values(), dropped)
     names = [name for name in new if picture and scene.part(origins[name]).is_painted]
-    return _coloured(result, latent, names, picture) if names and picture else result
+    return _coloured(result, latent, names, picture, absent) if names and picture else result
 
 
 def _objects(solids: Sequence[Part], old: Part) -> list[Part]:
@@ -75,27 +82,20 @@ def _as_light(new: Part, old: Part, siblings: Sequence[Part]) -> Part:
     return new
 
 
-def _clear_of(new: Part, others: Sequence[Part]) -> Part | None:
-    """The new part gives way to all. None if next to nothing is left."""
-    rest = new
-    for other in touching(new, others):
-        if not is_left(rest := without(rest, other), new, CRUMB):
-            return None
-    return rest
-
-
 def _named(old: Part, pieces: Sequence[Part], taken: set[str]) -> list[Part]:
     heirs = [piece.changed(name=old.name, colour=old.colour, labels=old.labels) for piece in pieces]
     return heirs if len(heirs) == 1 else as_pieces(old, heirs, taken, tell_apart=False)
 
 
-def _coloured(scene: Scene, latent: Latent, names: Sequence[str], picture: Picture) -> Scene:
-    """A part that was moved takes its colours from where the picture shows it."""
+def _coloured(scene: Scene, latent: Latent, names: Sequence[str], picture: Picture, absent: Sequence[Part]) -> Scene:
+    """A part that was moved takes its colours from where the picture shows it, and what is `absent` hides it there."""
     at_home = (
         part.transformed(latent.frame @ np.linalg.inv(latent.place(part.name))) if part.name in latent.moves else part
         for part in scene.parts
     )
-    painted = coloured(scene.with_parts(at_home), picture, Colouring(**scene.settings["colouring"]))
+    spare = (name for name in numbered("absent") if all(name != part.name for part in scene.parts))
+    hiding = (part.changed(name=name).transformed(latent.frame) for part, name in zip(absent, spare, strict=False))
+    painted = coloured(scene.with_parts([*at_home, *hiding]), picture, Colouring(**scene.settings["colouring"]))
     new = {n: scene.part(n).painted(painted.part(n).paint).changed(colour=painted.part(n).colour) for n in names}
     seen = {**scene.seen, **{name: painted.seen[name] for name in names}}
     return replace(scene, seen=seen).with_parts(new.get(part.name, part) for part in scene.parts)

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
-import torch
 from manifold3d import Manifold, OpType
-from torch import Tensor
 
-from ..decoding import extract_scene
 from ..errors import SceneError
+from ..geometry.area import area_of
 from ..geometry.arrays import Flags, Floats, blend
 from ..geometry.cutting import rests_of
 from ..geometry.meshes import with_distinct_vertices
@@ -17,9 +15,8 @@ from ..geometry.nearest import Nearest
 from ..geometry.part import Part, bare_mesh, bounds_of
 from ..geometry.separation import NEGLIGIBLE
 from ..geometry.solids import closed, solid_arrays, to_solid
-from ..surface.extraction import GLTF_AXES
 from ..tidying.samples import Samples, boxes_near
-from .volumes import Volume, area
+from .volumes import Volume, solids_where
 
 POINTS = 300  # on as much surface as an old part has
 REACH = 0.5  # of an old part's size: how far beyond it a new object is looked at
@@ -49,6 +46,15 @@ def is_left(rest: Part, whole: Part, share: float) -> bool:
     return len(rest.faces) > 0 and rest.volume >= share * whole.volume
 
 
+def clear_of(part: Part, others: Sequence[Part], share: float) -> Part | None:
+    """It gives way to all. None if less than that share of it is left."""
+    rest = part
+    for other in touching(part, others):
+        if not is_left(rest := without(rest, other), part, share):
+            return None
+    return rest
+
+
 def _holds_centre(box: Floats, of: Floats, slack: float) -> bool:
     return bool(boxes_near(box[None], of.mean(axis=0)[None].repeat(2, axis=0), slack)[0])
 
@@ -64,8 +70,8 @@ class Succession:
     def __init__(self, olds: Sequence[Part], others: Sequence[Part], before: Sequence[Volume], slack: float) -> None:
         self.olds, self.others, self.before, self.slack = olds, others, before, slack
         self._nearest = Nearest(bare_mesh(olds)[0])
-        self._area = min(map(area, olds))
-        self._spacing = (sum(map(area, olds)) / len(olds) / POINTS) ** 0.5
+        areas = [area_of(old) for old in olds]
+        self._area, self._spacing = min(areas), (sum(areas) / len(olds) / POINTS) ** 0.5
         self._reach = bounds_of(olds) + REACH * max(old.size.max() for old in olds) * np.array([[-1], [1]])
 
     def successors(self, solids: Sequence[Part]) -> list[list[Part]]:
@@ -112,21 +118,16 @@ class Succession:
         width = DRIFT * self.slack
         theirs, own = (Samples.of(Part.joined(parts), self.slack / 4) for parts in (held, self.olds))
 
-        def field(model_points: Tensor) -> Tensor:
-            points = model_points.numpy()[:, GLTF_AXES]
+        def field(points: Floats) -> Floats:
             excess = np.minimum(2 * own.distances(points, width), width) - theirs.distances(points, 2 * width)
-            return torch.from_numpy(excess / width).float().clamp(min=-1)
+            return np.maximum(excess / width, -1)
 
-        try:
-            margins = extract_scene([field], round(4 / self.slack), preset="fast").parts
-        except SceneError:  # the old parts are too close on all sides to leave any
-            return []
         olds = Manifold.batch_boolean([to_solid(old) for old in self.olds], OpType.Add)
-        return [to_solid(margin) - olds for margin in margins]
+        return [to_solid(margin) - olds for margin in solids_where(field, self.slack)]
 
     def _fresh(self, solid: Part) -> Flags:
         """For points on it near the old parts: whether the old latent had nothing there but, at most, those parts."""
-        samples = Samples.of(solid, min(self._spacing, (area(solid) / 30) ** 0.5))
+        samples = Samples.of(solid, min(self._spacing, (area_of(solid) / 30) ** 0.5))
         samples = samples.only(((samples.points > self._reach[0]) & (samples.points < self._reach[1])).all(axis=1))
         if not len(samples):
             return np.zeros(1, bool)

@@ -7,8 +7,10 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
+from ..decoding import extract_scene
 from ..errors import SceneError
-from ..geometry.arrays import Flags, Floats, face_normals
+from ..geometry.area import area_of
+from ..geometry.arrays import Flags, Floats
 from ..geometry.part import Part
 from ..partpacker.layers import Attention
 from ..partpacker.vae import Decoder
@@ -25,8 +27,16 @@ POINTS_A_TOKEN, FEWEST_POINTS, POINTS_A_PART = 2, 512, 48
 KNOWN, INVOLVED = 0.25, 0.05
 
 
-def area(part: Part) -> float:
-    return float(np.linalg.norm(face_normals(part.vertices, part.faces), axis=0).sum() / 2)
+def solids_where(field: Callable[[Floats], Floats], slack: float) -> Sequence[Part]:
+    """Where a field of points [P, 3] in the box is positive, in cells of half the slack."""
+
+    def in_model_axes(points: Tensor) -> Tensor:
+        return torch.from_numpy(field(points.numpy()[:, GLTF_AXES])).float()
+
+    try:
+        return extract_scene([in_model_axes], round(4 / slack), preset="fast").parts
+    except SceneError:  # nowhere
+        return []
 
 
 class Volume:
@@ -75,7 +85,7 @@ class Volume:
 
 def _spread_over(parts: Sequence[Part], count: int) -> list[Samples]:
     """About so many points in all, and enough on even the smallest part."""
-    areas = [max(area(part), 1e-12) for part in parts]
+    areas = [max(area_of(part), 1e-12) for part in parts]
     each = (min(sum(areas) / count, own / POINTS_A_PART) for own in areas)
     return [Samples.of(part, share**0.5) for part, share in zip(parts, each, strict=True)]
 

@@ -17,6 +17,6 @@ def declare(command: AddCommand) -> None:
     redo.add_argument("--model", help="partpacker, mini, or a folder of weights [whichever of the first two made it]")
     add_device(redo)
     add_settings(redo, Redoing.specs())
-    group = redo.add_argument_group("sampling", "The seed is 0 unless given. The rest are the scene's own.")
+    group = redo.add_argument_group("sampling", "The seed is 0 unless given. Preset, steps and cfg are the scene's.")
     add_settings(group, Sampling.specs(), show_defaults=False)
     add_output(redo, "the new scene's folder")
