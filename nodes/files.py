@@ -111,8 +111,11 @@ class LoadScene(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, file: str) -> Any:
-        path = _scene_file(file)
-        return path.exists() and (path.stat().st_mtime_ns, path.stat().st_size)
+        """A latent that is put beside the file later counts too."""
+        from ..st_core.formats.latent import LATENT_FILE
+
+        paths = (model := _scene_file(file), model.with_name(LATENT_FILE))
+        return [path.exists() and (path.stat().st_mtime_ns, path.stat().st_size) for path in paths]
 
     @classmethod
     def execute(cls, file: str) -> io.NodeOutput:

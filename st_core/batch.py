@@ -16,6 +16,7 @@ from .analysis.paint_pictures import masks_picture
 from .crew import Crew
 from .dressing import Extras, Namer
 from .formats.files import export_scene
+from .formats.latent import PREPARED_PICTURE
 from .formats.naming import numbered
 from .geometry.arrays import Bytes
 from .geometry.colours import to_bytes
@@ -32,7 +33,7 @@ from .scene import Scene
 from .settings.segments import Segmenting
 from .threads import outcome, together
 
-PREPARED_PICTURE, CONTACT_SHEET, ASSIGNMENT = "picture.png", "candidates.png", "volumes.png"
+CONTACT_SHEET, ASSIGNMENT = "candidates.png", "volumes.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
 PICTURE_SUFFIXES = {
     ".png",
@@ -149,14 +150,19 @@ class Batch:
         Each job's result or error is reported as soon as it is known, in the jobs' order and on this thread.
         """
         unreported: deque[tuple[Job, Future[Result]]] = deque()
+        stops: list[Exception] = []  # what `report` raised while a scene was sampled, which is not that scene's fault
 
-        def report_known(errors_too: bool = True) -> None:
-            while unreported and unreported[0][1].done() and (errors_too or not unreported[0][1].exception()):
+        def report_known() -> None:
+            while unreported and unreported[0][1].done():
                 report(*unreported.popleft())
 
         def between_steps(stage: str, done: int, total: int) -> None:
             progress(stage, done, total)
-            report_known(errors_too=False)  # one that `report` raised again would pass for this scene's
+            try:
+                report_known()
+            except Exception as error:
+                stops.append(error)
+                raise
 
         def hulls(done: int, total: int) -> None:
             if finisher.is_awaited:  # or else the bar is the sampler's
@@ -175,6 +181,8 @@ class Batch:
             readings = chain((reader.submit(partial(self._task, job)) for job in jobs), [None])
             for job, (reading, _) in zip(jobs, pairwise(readings), strict=True):
                 begun: Future[Any] = outcome(begin, reading)
+                if stops:
+                    raise stops[0]
                 is_to_finish = not begun.exception() and not isinstance(begun.result(), Result)
                 unreported.append((job, finisher.in_turn(begun.result()) if is_to_finish else begun))
                 report_known()

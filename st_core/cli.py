@@ -11,6 +11,7 @@ from .commands.parser import build_parser
 from .errors import one_line
 
 INTERRUPTED = 130
+RESUMING = ("generate", "demo", "ablate")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(getattr(import_module(f".commands.{module}", __package__), function)(args) or 0)
     except KeyboardInterrupt:
-        print("scenetransporter: interrupted. The same command resumes.", file=sys.stderr)
+        print("scenetransporter: interrupted." + " The same command resumes." * (function in RESUMING), file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
         if args.traceback:

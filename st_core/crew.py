@@ -7,13 +7,13 @@ import ctypes
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
-from .threads import outcome
+from .threads import one_blas_thread, outcome
 
 # Seconds. On Windows, Ctrl-C does not get through to a thread that waits without end.
 PATIENCE = 0.05
@@ -50,10 +50,12 @@ class Crew:
         self._turn: list[Future[Any]] = []
         self._busy: set[int] = set()  # the threads
         self._lock = threading.Lock()
+        self._limits = ExitStack()
         self._is_dismissed = False
         self.is_awaited = False  # whether the crew's own thread has nothing else to do
 
     def __enter__(self) -> "Crew":
+        self._limits.enter_context(one_blas_thread())
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
@@ -64,7 +66,8 @@ class Crew:
             error = interruption
             raise
         finally:
-            self._dismiss(isinstance(error, KeyboardInterrupt))
+            with self._limits:
+                self._dismiss(isinstance(error, KeyboardInterrupt))
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
         """Jobs begin in the order in which they came."""

@@ -2,10 +2,14 @@
 
 import os
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import copy_context
+from functools import cache, partial
 from typing import Any, Generic, TypeVar, overload
+
+from threadpoolctl import ThreadpoolController
 
 MOST_THREADS = 8
 # Rows at a time: few enough to stay in a core's cache, and enough to make taking turns at the lock a small matter.
@@ -17,6 +21,22 @@ Item = TypeVar("Item")
 _HELPERS = ThreadPoolExecutor(max(1, min(MOST_THREADS, os.cpu_count() or 1) - 1), "scenetransporter")
 
 
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Before NumPy 2.3.5, OpenBLAS's own threads can mix up products that several of ours ask for at once.
+
+    The limit is the whole process's, so whichever thread hands the work out has to hold it until the last is done.
+    """
+    with _openblas().limit(limits=1):
+        yield
+
+
+@one_blas_thread()
 def each(work: Callable[[Item], T], items: Iterable[Item], rows: Callable[[Item], int] | None = None) -> list[T]:
     """`map` on several cores. The caller takes whatever no helper has begun, so calls may nest.
 
@@ -24,7 +44,8 @@ def each(work: Callable[[Item], T], items: Iterable[Item], rows: Callable[[Item]
     """
     items = list(items)
     shared = [index for index, item in enumerate(items) if index and (rows is None or rows(item) >= BLOCK // 2)]
-    jobs = {index: _HELPERS.submit(copy_context().run, work, items[index]) for index in shared}
+    calls: dict[int, Callable[[], T]] = {index: partial(work, items[index]) for index in shared}
+    jobs = {index: _HELPERS.submit(copy_context().run, _call, calls, index) for index in shared}
     try:
         for index, item in enumerate(items):
             if index not in jobs or jobs[index].cancel():
@@ -34,6 +55,11 @@ def each(work: Callable[[Item], T], items: Iterable[Item], rows: Callable[[Item]
         return [jobs[index].result() for index in range(len(items))]  # so the error is the first item's that has one
     finally:
         wait([job for job in jobs.values() if not job.cancel()])
+        calls.clear()  # a cancelled job stays in the queue until a helper is free, and would keep its arrays alive
+
+
+def _call(calls: dict[int, Callable[[], T]], index: int) -> T:
+    return calls[index]()
 
 
 def together(*works: Callable[[], Any]) -> list[Any]:

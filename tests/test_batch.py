@@ -115,6 +115,16 @@ def test_a_scene_is_finished_while_the_next_is_sampled_but_no_more_pile_up(cli, 
     assert scenes_in(tmp_path) == [f"{BLOCKS.stem}_seed{seed}" for seed in (0, 1, 4)]
 
 
+def test_output_that_cannot_be_written_stops_the_batch_and_passes_over_no_scene(cli, stages, tmp_path, monkeypatch):
+    def closed(*_):
+        raise BrokenPipeError("Broken pipe")
+
+    monkeypatch.setattr("tqdm.tqdm.write", closed)
+    stages.waits = {("finished", 0): ("sampling", 1), ("step", 1): ("finished", 0)}
+    code, _, errors = cli("generate", BLOCKS, "--out", tmp_path, *TINY, "--steps", 200, "--seed", *range(4))
+    assert (code, errors.strip(), ("sampling", 2) in stages.order) == (1, "scenetransporter: Broken pipe", False)
+
+
 def test_candidates_overlap_and_the_networks_stay_on_the_callers_thread(stages, mini, request):
     threads = set()
     for network in (mini.encoder, mini.decoder.proj_out):

@@ -1,8 +1,12 @@
 import threading
-from concurrent.futures import CancelledError
+import weakref
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
+from st_core import threads
 from st_core.crew import Crew, errand
 from st_core.threads import BLOCK, cached, each, in_blocks
 
@@ -32,6 +36,30 @@ def test_the_error_is_the_first_items_even_if_a_later_one_fails_sooner():
 
     with pytest.raises(ValueError, match="1"):
         each(work, range(3))
+
+
+def test_work_that_the_caller_took_back_keeps_no_array_alive(monkeypatch):
+    done, array = threading.Event(), np.zeros(3)
+    alive = weakref.ref(array)
+    with ThreadPoolExecutor(1) as helpers:
+        monkeypatch.setattr(threads, "_HELPERS", helpers)
+        helpers.submit(done.wait, LONG)
+        assert each(len, [array, array]) == [3, 3]
+        del array
+        is_freed = alive() is None
+        done.set()
+    assert is_freed
+
+
+def test_openblas_has_one_thread_only_while_ours_work():
+    def counts(*_):
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    with threadpool_limits(2, "blas"):
+        assert each(lambda _: each(counts, range(2))[1], range(2)) == [{1}, {1}]
+        with Crew() as crew:
+            assert crew.result(crew.submit(counts)) == {1}
+        assert counts() == {2}
 
 
 def test_two_objects_work_out_a_cached_value_at_once():

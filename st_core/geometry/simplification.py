@@ -13,7 +13,8 @@ from scipy.spatial import KDTree
 from ..errors import SceneError
 from ..settings import Simplifying
 from ..threads import each
-from .arrays import Floats, Ints, face_normals
+from .area import area_of
+from .arrays import Floats, Ints
 from .collapse import Collapsible
 from .deviation import Surface
 from .drafts import drafts_of
@@ -248,8 +249,7 @@ def _unit(surface: Surface, share_of_scene: float) -> float:
     """The length that a shape's errors are measured against."""
     shape, wanted = surface.shape, surface.size * min(1, SHARE_OF_SCENE / share_of_scene)
     if shape.is_closed:
-        doubled_area = np.linalg.norm(face_normals(shape.vertices, shape.faces), axis=0).sum()
-        wanted = min(wanted, THICKNESSES * 4 * abs(shape.volume) / doubled_area)
+        wanted = min(wanted, THICKNESSES * 2 * abs(shape.volume) / area_of(shape))
     return float(max(wanted, surface.size / MOST_FAVOUR))
 
 

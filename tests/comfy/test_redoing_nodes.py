@@ -1,4 +1,5 @@
 import io
+import shutil
 import zipfile
 from urllib.parse import urlencode
 
@@ -59,3 +60,13 @@ def test_a_scene_without_a_latent_passes_until_a_part_is_chosen(graph):
     graph.nodes[redo[0]]["inputs"]["parts"] = "1"
     with pytest.raises(Failed, match="has no latent"):
         graph.run()
+
+
+def test_load_scene_notices_a_latent_that_is_put_beside_it_later(graph, server):
+    (folder,) = graph.saved(sampled(graph)[1])
+    (server.input / "late").mkdir()
+    for name in ("scene.glb", "latent.safetensors"):
+        shutil.copy(folder / name, server.input / "late")
+        graph.nodes.clear()
+        (again,) = graph.saved(graph.LoadScene(file="late/scene.glb"))
+        assert (again / "latent.safetensors").exists() == (name != "scene.glb")
