@@ -17,6 +17,11 @@ def test_a_saved_scene_opens_whole(release, tmp_path):
         assert again[key] == stored[key]
     for key in stored.keys() & {"score", "seen"}:
         assert again[key] == stored[key]
+    if "latent" in stored:
+        assert again["latent"] == stored["latent"]
+        assert (tmp_path / "again/latent.safetensors").read_bytes() == (
+            release / "scene/latent.safetensors"
+        ).read_bytes()
     for key, value in stored.get("camera", {}).items():
         np.testing.assert_allclose(again["camera"][key], value, atol=1e-5)
     for part, stored_part in zip(again["parts"], stored["parts"], strict=True):
