@@ -9,8 +9,6 @@ from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, Generic, TypeVar, overload
 
-from threadpoolctl import ThreadpoolController
-
 MOST_THREADS = 8
 # Rows at a time: few enough to stay in a core's cache, and enough to make taking turns at the lock a small matter.
 BLOCK = 1 << 15
@@ -22,7 +20,9 @@ _HELPERS = ThreadPoolExecutor(max(1, min(MOST_THREADS, os.cpu_count() or 1) - 1)
 
 
 @cache
-def _openblas() -> ThreadpoolController:
+def _openblas() -> Any:
+    from threadpoolctl import ThreadpoolController  # here, to keep it out of ComfyUI's start
+
     return ThreadpoolController().select(internal_api="openblas")
 
 

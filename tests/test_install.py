@@ -135,4 +135,4 @@ uses_triton = any("triton" in vars(module) for name, module in list(sys.modules.
 print(*sorted({{name.split(".")[0] for name in set(sys.modules) - before}}), uses_triton)
 """
     *_, count, imported = run(sys.executable, "-c", script, cwd=os.environ["COMFYUI_ROOT"]).splitlines()
-    assert (count, imported) == ("34", "pack False")
+    assert (count, imported) == ("38", "pack False")

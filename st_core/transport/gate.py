@@ -117,7 +117,8 @@ class Gate:
                     f"The gate needs one picture's conditioning, a class token and a square grid of patches, "
                     f"but got {patches + 1} tokens."
                 )
-            views = Views.of(paint_claims(self.maps, batch, side), self.settings.paint_strength, device)
+            claims = paint_claims(self.maps, batch, side)
+            views = None if claims is None else Views.of(claims, self.settings.paint_strength, device)
             self._memo[key] = transport_terms(self.maps, self.settings, batch, side, device), views
         return self._memo[key]
 

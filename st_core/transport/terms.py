@@ -59,8 +59,10 @@ def calibrate_edges(edges: Tensor, side: int) -> Tensor:
     return grids.clamp(max=1)
 
 
-def paint_claims(maps: PictureMaps, batch: int, side: int) -> Tensor:
+def paint_claims(maps: PictureMaps, batch: int, side: int) -> Tensor | None:
     """[B, N, L]: the share of each patch that is painted for each volume. Paint of both colours cancels."""
+    if maps.paint_a is None and maps.paint_b is None:
+        return None
     paints = (_patches(maps, name, batch, side) for name in ("paint_a", "paint_b"))
     paint = torch.stack([torch.zeros(batch, side * side) if own is None else own for own in paints], dim=1)
     return (paint - paint.flip(1)).clamp(min=0)
@@ -76,8 +78,8 @@ def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, 
     nu = included / included.sum(dim=1, keepdim=True)
     mu = torch.tensor([settings.budget_a, 1 - settings.budget_a]).expand(batch, VOLUMES)
 
-    prior = None
-    if settings.paint_strength and (claims := paint_claims(maps, batch, side)).any():
+    prior, claims = None, paint_claims(maps, batch, side)
+    if settings.paint_strength and claims is not None and claims.any():
         prior = settings.paint_strength * claims.flip(1)
         # Painted mass is spoken for and the budgets share the rest, so the plan can always honour the paint.
         claimed = (claims * nu[:, None]).sum(dim=-1)

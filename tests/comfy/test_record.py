@@ -154,8 +154,13 @@ BETWEEN_AUTOMATIC_AND_LOWEST = {
 def test_every_automatic_widget_is_checked_before_anything_runs(graph, server):
     loader, _, inputs = graph.mini()
     latent = graph.SceneSampler(**inputs)
-    save = graph.SetPhysics(scene=graph.DecodeParts(decoder=loader.at(2), latent=latent))
-    probe = graph.ClusteringProbe(latent=latent)
+    scene = graph.DecodeParts(decoder=loader.at(2), latent=latent)
+    links = {name: inputs[name] for name in ("model", "positive", "negative")}
+    outputs = {
+        "SetPhysics": graph.SetPhysics(scene=scene),
+        "RedoParts": graph.RedoParts(scene=scene, decoder=loader.at(2), **links),
+        "ClusteringProbe": graph.ClusteringProbe(latent=latent),
+    }
     nodes = {node["class_type"]: node for node in graph.nodes.values()}
     widgets = [
         (class_type, name, options)
@@ -169,8 +174,8 @@ def test_every_automatic_widget_is_checked_before_anything_runs(graph, server):
     assert {name for _, name, _ in widgets} == BETWEEN_AUTOMATIC_AND_LOWEST.keys()
     for class_type, name, options in widgets:
         # One output at a time, since ComfyUI goes on with any that does not depend on the refused node.
-        other = save if class_type.endswith("ClusteringProbe") else probe
-        prompt = {key: node for key, node in graph.nodes.items() if key != other[0]}
+        own = outputs.get(class_type.removeprefix(PREFIX), outputs["SetPhysics"])
+        prompt = {key: node for key, node in graph.nodes.items() if key == own[0] or [key, 0] not in outputs.values()}
         for value in (BETWEEN_AUTOMATIC_AND_LOWEST[name], options["max"] + 1):
             nodes[class_type]["inputs"][name] = value
             with pytest.raises(Failed, match=f"{name} must be|(smaller|bigger) than"):
