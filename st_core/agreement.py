@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from .kernels.attention import attention_by_definition
+from .kernels.attention import attention_by_definition, checked_queries
 from .kernels.measures import relative_error
 from .partpacker.checkpoint import Checkpoint, Network, placement, read_dit, read_encoder, read_vae
 from .partpacker.dit import CHANNELS, TIMESTEPS
@@ -17,7 +17,7 @@ from .partpacker.layers import torch_attention
 from .pipeline import Conditioning, Pipeline
 
 # Every layer runs, on inputs small enough for a CPU: 2 TFLOP for the released weights, where a full forward is 25.
-TOKENS, PICTURE_SIZE, POINTS, CHECKED_QUERIES = 256, 224, 2048, 256
+TOKENS, PICTURE_SIZE, POINTS = 256, 224, 2048
 SIGMA = 0.8
 # Far above rounding, and far below a scrambled result, which differs by about its own size.
 LIMITS = {torch.float32: 0.01}
@@ -70,7 +70,7 @@ def agreements(pipeline: Pipeline, conditioning: Conditioning) -> Iterator[Agree
 
     # Attention is what changes its kernel with the length, so it is also tried at the full one.
     q, k, v = (noise(2 * config.tokens, config.width) for _ in range(3))
-    rows = slice(None, None, max(1, q.shape[1] // CHECKED_QUERIES))
+    rows = checked_queries(q)
     actual = torch_attention(q.to(device, dtype), k.to(device, dtype), v.to(device, dtype), config.heads)[:, rows]
     wanted = attention_by_definition(q[:, rows], k, v, config.heads)
     yield compared(f"attention over {q.shape[1]} tokens", actual, wanted)

@@ -59,6 +59,11 @@ def _merge_duplicates(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]
     return list(kept.values()), dropped
 
 
+def after_cut(part: Part, rest: Part, smallest: float) -> Part:
+    """The part itself, if the cut took next to nothing of the smallest volume involved."""
+    return part if part.volume - rest.volume <= NEGLIGIBLE * smallest else with_distinct_vertices(rest)
+
+
 def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
     rests = rests_of(ranked)
 
@@ -68,7 +73,7 @@ def _cut(ranked: Sequence[Part]) -> tuple[list[Part], list[Dropped]]:
         rest, smallest = rests[part]
         if not len(rest.faces) or rest.volume < SWALLOWED * part.volume:
             return Dropped.of(part, "inside other parts")
-        return part if part.volume - rest.volume <= NEGLIGIBLE * smallest else with_distinct_vertices(rest)
+        return after_cut(part, rest, smallest)
 
     left = each(left_of, ranked, face_count)
     return [part for part in left if isinstance(part, Part)], [gone for gone in left if isinstance(gone, Dropped)]

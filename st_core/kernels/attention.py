@@ -41,6 +41,11 @@ def attention_by_definition(q: Tensor, k: Tensor, v: Tensor, heads: int) -> Tens
     return torch.cat([(a @ b.mT / a.shape[-1] ** 0.5).softmax(-1) @ c for a, b, c in zip(q, k, v, strict=True)], -1)
 
 
+def checked_queries(q: Tensor) -> slice:
+    """Few enough of q [B, T, W] to work out by definition, evenly spread."""
+    return slice(None, None, max(1, q.shape[1] // CHECKED_QUERIES))
+
+
 _FUSED = {
     "cuDNN": SDPBackend.CUDNN_ATTENTION,
     "Flash": SDPBackend.FLASH_ATTENTION,
@@ -96,7 +101,7 @@ def time_backends(
     """
     generator = torch.Generator(q.device).manual_seed(0)
     q, k, v = (x.new_empty_strided(x[:2].shape, x.stride()).normal_(generator=generator) for x in (q, k, v))
-    rows = slice(None, None, max(1, q.shape[1] // CHECKED_QUERIES))
+    rows = checked_queries(q)
     wanted, errors = attention_by_definition(q[:, rows], k, v, heads), {}
     for name, backend in backends.items():
         try:

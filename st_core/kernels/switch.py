@@ -63,9 +63,8 @@ class Switch(Generic[Result]):
         pairs = list(zip(_samples(result), _samples(self.twin(*arguments)), strict=True))
         if all(wanted.isfinite().all() for _, (wanted, _) in pairs):  # or these arguments tell nothing
             for (given, _), (wanted, dtype) in pairs:
-                if not (error := relative_error(given, wanted)) <= max(
-                    map(rounding_limit, (dtype, arguments[0].dtype))
-                ):
+                limit = max(rounding_limit(dtype), rounding_limit(arguments[0].dtype))
+                if not (error := relative_error(given, wanted)) <= limit:
                     raise WrongResultError(f"it differs from its twin by {error:.1e}")
             self._agreed.add(kind)
         return result

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.arrays import Flags, Floats, Ints, by_corner, face_normals
+from ..geometry.arrays import Flags, Floats, Ints, by_corner, compacted, face_normals
 from ..geometry.camera import view_axes
 from ..geometry.raster import cast_rays
 from ..threads import cached, each
@@ -146,11 +146,8 @@ class Layout:
 
     def _own_mesh(self, faces: Ints) -> tuple[Floats, Ints]:
         """The vertices and corners of those faces alone, so that a small chart of a large part is little work."""
-        corners, used = self.part.faces.take(faces, axis=0).astype(np.intp), np.zeros(len(self.part.vertices), bool)
-        used[corners] = True
-        kept, numbers = np.flatnonzero(used), np.empty(len(used), np.intp)
-        numbers[kept] = np.arange(len(kept))
-        return self.part.vertices.take(kept, axis=0), numbers.take(corners)
+        used, corners = compacted(self.part.faces.take(faces, axis=0), len(self.part.vertices))
+        return self.part.vertices.take(used, axis=0), corners.astype(np.intp)
 
     def _drawn(self, faces: Ints, axes: Floats, cell: float, is_sharp: bool) -> tuple[Chart, Callable[[], Flags]]:
         """The chart, and a way to ask which of its faces another one covers."""

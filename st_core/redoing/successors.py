@@ -9,11 +9,11 @@ from manifold3d import Manifold, OpType
 from ..errors import SceneError
 from ..geometry.area import area_of
 from ..geometry.arrays import Flags, Floats, blend
-from ..geometry.cutting import rests_of
+from ..geometry.cutting import rests_of, shared_extents
 from ..geometry.meshes import with_distinct_vertices
 from ..geometry.nearest import Nearest
 from ..geometry.part import Part, bare_mesh, bounds_of
-from ..geometry.separation import NEGLIGIBLE
+from ..geometry.separation import after_cut
 from ..geometry.solids import closed, solid_arrays, to_solid
 from ..tidying.samples import Samples, boxes_near
 from .volumes import Volume, solids_where
@@ -39,7 +39,7 @@ def without(part: Part, other: Part) -> Part:
     rest, smallest = rests_of([other, part]).get(part, (part, 0))
     if not len(rest.faces):
         return rest
-    return part if part.volume - rest.volume <= NEGLIGIBLE * smallest else with_distinct_vertices(rest)
+    return after_cut(part, rest, smallest)
 
 
 def is_left(rest: Part, whole: Part, share: float) -> bool:
@@ -60,7 +60,7 @@ def _holds_centre(box: Floats, of: Floats, slack: float) -> bool:
 
 
 def _box_iou(a: Floats, b: Floats) -> float:
-    shared = (np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])).clip(min=0).prod()
+    shared = shared_extents(a[None], b).clip(min=0).prod()
     return float(shared / max(np.ptp(a, axis=0).prod() + np.ptp(b, axis=0).prod() - shared, 1e-30))
 
 
