@@ -19,6 +19,7 @@ from .formats.source import ModelFile
 from .geometry.area import area_of
 from .geometry.arrays import Floats
 from .geometry.camera import Camera
+from .geometry.colours import LABEL_COLOURS
 from .geometry.crumbs import sweep_crumbs
 from .geometry.part import Dropped, Part
 from .geometry.rendering import View, exploded, render_parts
@@ -150,7 +151,8 @@ class Scene(Contents):
     def recoloured(self, *keys: PartKey, colour: str | Sequence[int]) -> "Scene":
         """Gives the parts one flat colour: "#b5651d", "teal", or sRGB bytes."""
         chosen = self.select(*keys)
-        return self._unseen(chosen)._changing(chosen, lambda part: recoloured(part, colour)).noting(recoloured=True)
+        new = dict(zip(chosen, recoloured(chosen, colour), strict=True))
+        return self._unseen(chosen)._changing(chosen, new.__getitem__).noting(recoloured=True) if chosen else self
 
     def labelled(self, *keys: PartKey, **labels: Any) -> "Scene":
         """Sets the parts' kind, static, density or mass, and friction. None leaves one to be worked out again."""
@@ -231,8 +233,8 @@ class Scene(Contents):
 
     def _is_only_labelled(self, part: Part) -> bool:
         """Whether its colour is one of those that decoding hands out, which only tell parts apart."""
-        has_true_colours = "colouring" in self.settings or "recoloured" in self.settings
-        return part.source_volume is not None and not part.is_painted and not has_true_colours
+        is_decoded = part.source_volume is not None and "colouring" not in self.settings
+        return is_decoded and not part.is_painted and part.colour in LABEL_COLOURS
 
 
 def _carried(entry: Dropped, matrix: Floats) -> Dropped:

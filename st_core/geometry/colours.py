@@ -18,6 +18,9 @@ def part_colour(index: int) -> Colour:
     return red, green, blue
 
 
+LABEL_COLOURS = frozenset(map(part_colour, range(1000)))  # more than any scene has parts
+
+
 def to_linear(srgb: ArrayLike) -> Floats:
     """RGB or RGBA [..., 3 or 4] in [0, 1]. Alpha stays as it is."""
     values = np.array(srgb, float)

@@ -141,6 +141,10 @@ class Part:
         return self.shape.paint is not None and bool(self.shape.paint.materials)
 
     @property
+    def is_double_sided(self) -> bool:
+        return self.shape.paint is not None and any(material.double_sided for material in self.shape.paint.materials)
+
+    @property
     def mesh(self) -> "trimesh.Trimesh":
         """A new copy each time, which the caller may edit. It is split along the seams of its paint."""
         from .trimeshes import to_trimesh  # trimesh is slow to import

@@ -4,9 +4,7 @@ import math
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 from io import BytesIO
-from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +16,7 @@ from ..geometry.colours import to_linear, to_rgba
 from ..geometry.materials import BASE, CLAMP, Bitmap, Material, Texture
 from ..geometry.paint import Paint
 from ..geometry.part import Part
-from ..geometry.shape import Shape
+from ..geometry.recolouring import in_flat_colours
 from ..settings.colouring import Colouring
 from ..threads import each
 from .guessing import Guess, guesses
@@ -49,7 +47,10 @@ def colour_parts(
     """
     grid, claims = claims_on(parts, camera, original)
     guessed = guesses(claims, [Guess.of(claim, grid) if claim.has_colours else None for claim in claims], grid)
-    is_flat, bare = is_poor or settings.paint == "flat", cache(_bare)
+    seen = [claim.seen for claim in claims]
+    if is_poor or settings.paint == "flat":
+        colours, double_sided = [guess.colour for guess in guessed], [_is_double_sided(claim) for claim in claims]
+        return Coloured(in_flat_colours(parts, colours, double_sided), seen)
     boxes = [claim.trusted.size for claim in claims if claim.has_colours] or [1]
     wanted = max(grid.window.step, LEAST_DETAIL) if settings.paint == "texture" else 1.0
     detail = min(wanted, math.sqrt(MOST_TEXELS / sum(boxes)))
@@ -57,39 +58,16 @@ def colour_parts(
 
     def coloured(claim: Claim, guess: Guess) -> Part:
         part = claim.layer.part
-        if part.is_painted and not claim.has_colours and not is_flat:
+        if part.is_painted and not claim.has_colours:
             return part
-        if is_flat:
-            return _flat(part.changed(shape=bare(part.shape), colour=guess.colour), _is_double_sided(claim))
         with room:
             return _painted(claim, grid, guess, detail, settings).changed(colour=guess.colour)
 
-    pairs = zip(claims, guessed, strict=True)
-    # Flat colours are no work, and parts that share a shape must get the same bare one.
-    done = list(starmap(coloured, pairs)) if is_flat else each(lambda pair: coloured(*pair), pairs)
-    return Coloured(done, [claim.seen for claim in claims])
+    return Coloured(each(lambda pair: coloured(*pair), zip(claims, guessed, strict=True)), seen)
 
 
 def _is_double_sided(claim: Claim) -> bool:
-    paint = claim.layer.part.shape.paint
-    return claim.layer.is_two_sided or (paint is not None and any(m.double_sided for m in paint.materials))
-
-
-def _bare(shape: Shape) -> Shape:
-    """Without its colours. An artist's normals and UVs stay."""
-    paint = shape.paint
-    if paint is None or not (paint.uvs or paint.normals is not None):
-        return shape if paint is None else replace(shape, paint=None)
-    return replace(shape, paint=replace(paint, materials=(), face_materials=0 * paint.face_materials, colours=None))
-
-
-def _flat(part: Part, double_sided: bool) -> Part:
-    if not double_sided:
-        return part
-    material = replace(Material.plain(part.colour), double_sided=True)
-    return part.changed(
-        shape=replace(part.shape, paint=replace(part.shape.paint_or(part.colour), materials=(material,)))
-    )
+    return claim.layer.is_two_sided or claim.layer.part.is_double_sided
 
 
 def _painted(claim: Claim, grid: Grid, guess: Guess, detail: float, settings: Colouring) -> Part:

@@ -1,7 +1,6 @@
 """What parts take along when they are split, merged or recoloured."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 from itertools import count
 
 from PIL import ImageColor
@@ -10,6 +9,7 @@ from ..errors import SceneError
 from ..geometry.colours import Colour, part_colour
 from ..geometry.labels import Labels
 from ..geometry.part import LONGEST_NAME, Part
+from ..geometry.recolouring import in_flat_colours
 
 
 def as_pieces(whole: Part, pieces: Sequence[Part], taken: Collection[str], tell_apart: bool) -> list[Part]:
@@ -36,11 +36,8 @@ def merged_labels(members: Sequence[Part]) -> Labels:
     return members[0].labels.updated({"mass": mass * sum(part.volume for part in members) / volume})
 
 
-def recoloured(part: Part, colour: str | Sequence[int]) -> Part:
-    """In one flat colour. Its UVs and normals stay."""
-    paint = part.shape.paint and replace(part.shape.paint, materials=(), colours=None, tangents=None)
-    shape = replace(part.shape, paint=paint and replace(paint, face_materials=0 * paint.face_materials))
-    return part.changed(shape=shape if paint else part.shape, colour=_colour(colour))
+def recoloured(parts: Sequence[Part], colour: str | Sequence[int]) -> list[Part]:
+    return in_flat_colours(parts, [_colour(colour)] * len(parts), [part.is_double_sided for part in parts])
 
 
 def _colour(colour: str | Sequence[int]) -> Colour:
