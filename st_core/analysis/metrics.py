@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..geometry.area import points_on
 from ..geometry.arrays import Floats, Ints, face_normals, ragged_range
 from ..geometry.part import Part, bare_mesh, face_count
 from ..geometry.raster import cast_rays
@@ -39,7 +40,6 @@ def measure_overlap(parts: Sequence[Part]) -> dict[str, float]:
 
 def surface_points(parts: Sequence[Part], count: int, seed: int = 0) -> Floats:
     """[count, 3], evenly over the area."""
-    whole, rng = bare_mesh(parts)[0], np.random.default_rng(seed)
+    whole = bare_mesh(parts)[0]
     areas = np.linalg.norm(face_normals(whole.vertices, whole.faces), axis=0)
-    triangles = whole.vertices[whole.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
-    return np.asarray(np.einsum("pc,pcx->px", rng.dirichlet([1, 1, 1], count), triangles))
+    return points_on(whole.vertices, whole.faces, areas, count, shuffled=True, seed=seed)[0]

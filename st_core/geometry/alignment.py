@@ -7,7 +7,8 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from .arrays import Floats, blend, bottom_centre, box_of, face_normals, unit
+from .area import points_on
+from .arrays import Floats, bottom_centre, box_of, face_normals, unit
 from .part import IDENTITY, Part, affine
 from .shape import Shape
 from .turns import UNTURNED, about_y, found_yaw
@@ -81,10 +82,9 @@ class _Cloud:
     """Points spread evenly over a surface."""
 
     def __init__(self, shape: Shape) -> None:
-        rng, normals = np.random.default_rng(0), face_normals(shape.vertices, shape.faces).T
-        areas = np.cumsum(np.linalg.norm(normals, axis=1))
-        faces = np.searchsorted(areas, rng.random(SAMPLES) * areas[-1])
-        self.points = blend(shape.vertices[shape.faces[faces]], rng.dirichlet([1, 1, 1], SAMPLES))
+        normals = face_normals(shape.vertices, shape.faces).T
+        areas = np.linalg.norm(normals, axis=1)
+        self.points, faces = points_on(shape.vertices, shape.faces, areas, SAMPLES, shuffled=True)
         self.normals, self.tree = unit(normals[faces]), KDTree(self.points)
 
     @property

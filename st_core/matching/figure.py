@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from ..errors import SceneError
+from ..geometry.area import points_on
 from ..geometry.arrays import Flags, Floats, Ints, by_corner, dot, face_normals
 from ..geometry.camera import Camera
 from ..geometry.part import Part, face_count
@@ -54,9 +55,8 @@ class Figure:
 
     def samples(self, count: int) -> Floats:
         """[count, 3], spread evenly over the surface."""
-        rng, areas = np.random.default_rng(0), np.linalg.norm(face_normals(self.vertices, self.faces), axis=0)
-        corners = self.vertices[self.faces[rng.choice(len(areas), count, p=areas / areas.sum())]]
-        return np.einsum("pc,pcx->px", rng.dirichlet([1, 1, 1], count), corners)
+        areas = np.linalg.norm(face_normals(self.vertices, self.faces), axis=0)
+        return points_on(self.vertices, self.faces, areas, count, shuffled=True)[0]
 
     def drawn(self, camera: Camera, window: Window) -> "Drawing":
         return Drawing(self, look(camera, self.vertices, self.faces, window))

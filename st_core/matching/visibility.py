@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import SceneError
+from ..geometry.area import points_on
 from ..geometry.arrays import Bytes, Flags, Floats, Ints, face_normals
 from ..geometry.camera import Camera
 from ..geometry.part import Part
@@ -128,13 +129,10 @@ class Layer:
         box = grid.box_around(grid.window.to_cells(projected[:, :2]), math.inf if reaches_camera else 1)
         normals = face_normals(part.vertices, part.faces)
         doubled = np.sqrt(np.einsum("xf,xf->f", normals, normals))
-        running = np.cumsum(doubled)
-        faces = np.searchsorted(running, (np.arange(SAMPLES) + 0.5) / SAMPLES * running[-1])
-        weights = np.random.default_rng(0).dirichlet([1, 1, 1], SAMPLES)
-        samples = np.einsum("pk,pkx->px", weights, part.vertices[part.faces[faces]])
+        samples, faces = points_on(part.vertices, part.faces, doubled, SAMPLES)
         sight = look(camera, part.vertices, part.faces, grid.window_of(box))
         normals = (normals / doubled.clip(min=1e-300)).astype(np.float32)
-        return cls(part, box, sight, normals, samples, faces, float(running[-1] / 2))
+        return cls(part, box, sight, normals, samples, faces, float(doubled.sum() / 2))
 
     def cell_length(self, depth: Floats | float) -> Floats | float:
         """What a cell's side covers at that depth."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..geometry.arrays import Flags, Floats, Ints, blend, dot, face_normals, unit
+from ..geometry.area import points_on
+from ..geometry.arrays import Flags, Floats, Ints, dot, face_normals, unit
 from ..geometry.part import Part, bounds_of
 from ..threads import cached
 
@@ -22,11 +23,8 @@ class Samples:
     def of(cls, part: Part, spacing: float) -> "Samples":
         """About `spacing` apart, and at least one."""
         normals = face_normals(part.vertices, part.faces)
-        areas = np.cumsum(np.sqrt(dot(normals, normals))) / 2
-        nth = np.arange(int(np.clip(areas[-1] / spacing**2, 1, MOST)))
-        faces = np.searchsorted(areas, (nth + 0.5) * (areas[-1] / len(nth)))
-        rng = np.random.default_rng(0)
-        points = blend(part.vertices.take(part.faces.take(faces, axis=0), axis=0), rng.dirichlet([1, 1, 1], len(nth)))
+        areas = np.sqrt(dot(normals, normals)) / 2
+        points, faces = points_on(part.vertices, part.faces, areas, int(np.clip(areas.sum() / spacing**2, 1, MOST)))
         return cls(points, unit(normals.take(faces, axis=1).T))
 
     def __len__(self) -> int:
