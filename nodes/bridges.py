@@ -48,6 +48,7 @@ class FileToScene(io.ComfyNode):
             category="bridges",
             inputs=[io.MultiType.Input("file", FILE_TYPES, tooltip="GLB, glTF, OBJ, PLY or STL.")],
             outputs=[scene_output()],
+            has_intermediate_output=True,
         )
 
     @classmethod
