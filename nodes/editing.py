@@ -51,8 +51,8 @@ class EditParts(io.ComfyNode):
     def execute(cls, scene: "Scene", action: str, parts: str, new_names: str, chosen_for: str) -> io.NodeOutput:
         from ..st_core.selection import apply_edit
 
-        with picking(scene, parts, chosen_for) as shown:
-            return io.NodeOutput(apply_edit(scene, action, parts, new_names) if parts.strip() else scene, ui=shown)
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            return io.NodeOutput(apply_edit(scene, action, keys, new_names) if keys else scene, ui=shown)
 
 
 class Simplify(io.ComfyNode):

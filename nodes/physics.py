@@ -6,7 +6,7 @@ from comfy_api.latest import io
 
 from ..st_core.settings.physics import Labelling
 from .editing import edit_schema
-from .picks import chosen_for_input, parts_input, picked, picking
+from .picks import chosen_for_input, parts_input, picking
 from .schema import checked, report, settings_from, widgets
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ class SetPhysics(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", parts: str, chosen_for: str, **labels: Any) -> io.NodeOutput:
-        with picking(scene, parts, chosen_for) as shown:
-            scene = scene.labelled(*picked(scene, parts), **settings_from(Labelling, labels).changes())
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            scene = scene.labelled(*keys, **settings_from(Labelling, labels).changes())
             return io.NodeOutput(scene, ui=shown | report(*_kinds(scene)))
 
 

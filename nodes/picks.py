@@ -1,7 +1,7 @@
 """Picking parts by clicking: what web/picker.js shows, and whether the picks still mean the same parts."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
@@ -41,16 +41,15 @@ def _fingerprint(part: "Part") -> str:
     return hashlib.sha256(repr((part.name, len(part.faces), proportions)).encode()).hexdigest()[:8]
 
 
-def check_picks(scene: "Scene", parts: str, chosen_for: str) -> None:
+def _check_picks(scene: "Scene", keys: Sequence[str], chosen_for: str) -> None:
     """`chosen_for` holds the fingerprints of the scene that was clicked in, and of the parts that were clicked."""
     from ..st_core.formats.contents import KIND
-    from ..st_core.selection import split_names
 
     marks = set(chosen_for.split())
     if not marks or scene.fingerprint in marks:
         return
     untouched = {part.name for part in scene.parts if _fingerprint(part) in marks}
-    if not untouched.issuperset(key for key in split_names(parts) if not key.startswith(KIND)):
+    if not untouched.issuperset(key for key in keys if not key.startswith(KIND)):
         raise st.SceneError(
             "The selection was made for a different scene, so it was not applied. "
             "Pick the parts again, or press Use anyway."
@@ -80,17 +79,12 @@ def picker(scene: "Scene") -> dict[str, Any]:
 
 
 @contextmanager
-def picking(scene: "Scene", parts: str, chosen_for: str) -> Iterator[dict[str, Any]]:
-    """The picker, which is also shown if the selection or the edit is refused."""
+def picking(scene: "Scene", parts: str, chosen_for: str) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """The selection's keys; and the picker, which is also shown if the selection or the edit is refused."""
+    from ..st_core.selection import split_names
+
     if scene not in _PICKERS:
         _PICKERS[scene] = picker(scene)
     with shown_on_failure(shown := dict(_PICKERS[scene])):
-        check_picks(scene, parts, chosen_for)
-        yield shown
-
-
-def picked(scene: "Scene", parts: str) -> list[str]:
-    """The selected parts' names."""
-    from ..st_core.selection import split_names
-
-    return [part.name for part in scene.select(*split_names(parts))]
+        _check_picks(scene, keys := split_names(parts), chosen_for)
+        yield keys, shown

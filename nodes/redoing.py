@@ -14,7 +14,7 @@ from ..st_core.settings.redoing import Redoing
 from .adapter import Managed, dit_config
 from .editing import edit_schema
 from .operations import comfy_attention
-from .picks import chosen_for_input, parts_input, picked, picking
+from .picks import chosen_for_input, parts_input, picking
 from .progress import progress_bar
 from .sampling import PICTURES, sample_latent
 from .schema import DecoderType, FrameType, checked, report, settings_from, widgets
@@ -65,10 +65,10 @@ class RedoParts(io.ComfyNode):
         from ..st_core.surface.extraction import CHUNK
 
         settings = filled_in(settings_from(Sampling, sampling), dit_config(model))
-        with picking(scene, parts, chosen_for) as shown:
-            if not parts.strip():
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            if not keys:
                 return io.NodeOutput(scene, ui=shown)
-            attempt = Attempt(scene, *picked(scene, parts))
+            attempt = Attempt(scene, *keys)
             attempt.check_weights(model.model.weights, decoder.weights)
             index, picture = _own_picture(scene, positive, frame or [])
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from ..st_core.errors import SceneError
 from ..st_core.settings import Moving, Plane, Splitting, Tidying
 from .editing import edit_schema
-from .picks import chosen_for_input, parts_input, picked, picking
+from .picks import chosen_for_input, parts_input, picking
 from .schema import report, widgets
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class SplitPart(io.ComfyNode):
     def execute(
         cls, scene: "Scene", method: str, parts: str, chosen_for: str, masks: Tensor | None = None, **plane: Any
     ) -> io.NodeOutput:
-        with picking(scene, parts, chosen_for) as shown:
-            names = picked(scene, parts)
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            names = [part.name for part in scene.select(*keys)]
             how: dict[str, Any] = {"plane": Plane(**plane)} if Splitting(method).method == "plane" else {}
             if method == "masks" and names:
                 if masks is None:
@@ -82,8 +82,8 @@ class MoveParts(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", parts: str, chosen_for: str, **movement: float) -> io.NodeOutput:
-        with picking(scene, parts, chosen_for) as shown:
-            return io.NodeOutput(scene.moved(*picked(scene, parts), **movement), ui=shown)
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            return io.NodeOutput(scene.moved(*keys, **movement), ui=shown)
 
 
 class RecolourParts(io.ComfyNode):
@@ -101,9 +101,8 @@ class RecolourParts(io.ComfyNode):
 
     @classmethod
     def execute(cls, scene: "Scene", parts: str, colour: str, chosen_for: str) -> io.NodeOutput:
-        with picking(scene, parts, chosen_for) as shown:
-            names = picked(scene, parts)
-            return io.NodeOutput(scene.recoloured(*names, colour=colour) if names else scene, ui=shown)
+        with picking(scene, parts, chosen_for) as (keys, shown):
+            return io.NodeOutput(scene.recoloured(*keys, colour=colour), ui=shown)
 
 
 NODES = [Tidy, SplitPart, MoveParts, RecolourParts]

@@ -14,7 +14,7 @@ import st_core as st
 from benchmarks.fields import ball, box, together, without
 from st_core.geometry import raster
 from st_core.physics.supports import find_supports
-from st_core.selection import apply_edit
+from st_core.selection import apply_edit, split_names
 from st_core.settings import Rendering
 
 
@@ -136,6 +136,10 @@ def test_a_budget_under_the_minimums_is_an_error():
         yard().simplified(100, min_faces=200)
 
 
+def edited(action, parts, new_names=""):
+    return apply_edit(yard(), action, split_names(parts), new_names)
+
+
 @pytest.mark.parametrize(
     ("edit", "wanted"),
     [
@@ -149,7 +153,7 @@ def test_a_budget_under_the_minimums_is_an_error():
     ],
 )
 def test_edits_as_typed(edit, wanted):
-    assert names(apply_edit(yard(), *edit)) == wanted
+    assert names(edited(*edit)) == wanted
 
 
 @pytest.mark.parametrize(
@@ -167,7 +171,7 @@ def test_edits_as_typed(edit, wanted):
 )
 def test_bad_edits(edit, words):
     with pytest.raises(st.SceneError, match=words):
-        apply_edit(yard(), *edit)
+        edited(*edit)
 
 
 def test_merging_overlapping_parts_gives_one_solid():

@@ -12,6 +12,8 @@ from shapes import block, scene_of, sphere, textured, yard
 from test_docs import blocks
 
 import st_core as st
+from st_core.geometry.materials import Material
+from st_core.geometry.paint import Paint
 from st_core.selection import join_names, selected, split_names
 
 CAMERA = st.Camera(320, 240, (0, 0.3, 0), 6, 3, 20, 25)
@@ -150,6 +152,43 @@ def test_recolouring_replaces_a_texture_and_survives_saving_and_merging(tmp_path
     for bad in ("#12", "blurple", (1, 2), (0, 0, 300), "rgb(300, 0, 0)"):
         with pytest.raises(st.SceneError, match="not a colour"):
             scene.recoloured("crate", colour=bad)
+
+
+def test_a_recoloured_sheet_still_shows_from_behind(tmp_path):
+    corners, paint = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0.0]]), Paint.of(Material(double_sided=True), 1)
+    scene = st.Scene((st.Part("leaf", corners, np.array([[0, 1, 2]]), paint=paint),)).recoloured(0, colour="lime")
+    behind = st.render(st.load_scene(scene.save(tmp_path / "leaf.glb")), st.settings.Rendering(32, 180, 0))
+    assert (behind.parts == 0).mean() > 0.3
+    assert np.median(behind.pixels[behind.parts == 0], axis=0).astype(bool).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("double_sided", [False, True])
+def test_recoloured_copies_still_share_their_mesh(double_sided):
+    mesh = textured(block((0, 0, 0), (0.5, 0.4, 0.3)))
+    mesh.visual.material.doubleSided = double_sided
+    scene = yard().with_mesh(["crate", "lamp"], mesh).recoloured("crate", "lamp", colour="teal")
+    assert scene.part("crate").shape is scene.part("lamp").shape
+
+
+def test_merging_keeps_a_replacements_own_colour():
+    red = block((0, 0, 0), (1, 1, 1))
+    red.visual.vertex_colors = (255, 0, 0, 255)
+    merged = yard().with_mesh("lamp", red).merge("crate", "lamp").part("crate")
+    assert (1, 0, 0, 1) in [material.colour for material in merged.look.materials]
+
+
+def test_recolouring_one_part_leaves_the_colours_of_the_others_mere_labels():
+    scene = yard().recoloured("ground", colour="teal")
+    assert not scene.merge("crate", "lamp").part("crate").is_painted
+    halved = scene.split("crate", st.Plane())
+    assert halved.part("crate").colour != halved.part("crate_2").colour
+
+
+def test_names_that_differ_by_a_space_at_an_end_are_told_apart():
+    scene = yard().rename({"ball": "lamp ", "crate": " lamp"})
+    for part in scene.parts:
+        assert selected(scene, join_names([part.name])) == [part]
+    assert split_names(' a ,, "b" ,\r\n5" pipe, 6" pipe, ""\rc') == ["a", "b", '5" pipe', '6" pipe', "c"]
 
 
 def test_merged_masses_add_up():

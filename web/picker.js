@@ -10,12 +10,12 @@ const KIND = "kind:";
 
 // The same syntax as st_core/selection.py.
 function splitNames(text) {
-  const fields = text.matchAll(/"((?:[^"]|"")*)"|([^,\s][^,\n]*)/g);
-  return [...fields].map(([, quoted, bare]) => (quoted?.replaceAll('""', '"') ?? bare).trim());
+  const fields = text.matchAll(/"((?:[^"]|"")*)"|([^,\s][^,\r\n]*)/g);
+  return [...fields].map(([, quoted, bare]) => quoted?.replaceAll('""', '"') ?? bare.trim()).filter(Boolean);
 }
 
 function joinNames(names) {
-  return names.map((name) => (/[",]/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
+  return names.map((name) => (/[",]|^\s|\s$/.test(name) ? `"${name.replaceAll('"', '""')}"` : name)).join(", ");
 }
 
 class Picker {

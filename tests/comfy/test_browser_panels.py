@@ -56,7 +56,7 @@ def test_picks_are_applied_survive_undo_and_are_noticed_when_stale(screen, serve
     expect(picker.locator(".list [aria-pressed=true]")).to_have_text([chosen])
     assert saved_names(server, screen.run()) == [name for name in names if name != chosen]
 
-    markup = '<img src=x onerror="window.injected=1">, "b"'
+    markup = '<img src=x onerror="window.injected=1">, "b" '  # other tools leave spaces at the ends of names
     screen.upload("LoadScene", yard().rename({"lamp": markup}).save(tmp_path / "ANOTHER.GLB"))
     for _ in range(2):
         error = screen.run()["error"]
