@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import ROOT, assert_valid_glb, rebuilt_from_files
+from checks import ROOT, assert_valid_glb, manifest, rebuilt_from_files
 from shapes import block, sphere, textured, yard
 
 import st_core as st
@@ -91,6 +91,17 @@ def test_parts_that_nothing_touched_are_written_again_to_the_byte(scene, tmp_pat
         np.testing.assert_allclose(after.vertices, before.vertices, rtol=0, atol=1e-12 * parenting)
     if not parenting:
         assert (loaded.export(tmp_path / "third", []) / "scene.glb").read_bytes() == (first / "scene.glb").read_bytes()
+
+
+def test_so_are_their_other_files_their_hulls_and_their_entries_in_the_manifest(scene, tmp_path):
+    formats = ["glb", "obj", "ply", "stl", "urdf"]
+    painted = scene.with_mesh("ball", textured(sphere((0, 0, 0), 1))).moved("crate", turn=20).placed(3.3)
+    first = painted.export(tmp_path / "first", formats)
+    second = st.load_scene(first).moved("lamp", scale=0.9).export(tmp_path / "second", formats)
+    files = [file.relative_to(first) for file in first.rglob("*.*") if file.parent != first and "lamp" not in str(file)]
+    assert {file.suffix for file in files} >= {f".{name}" for name in formats}
+    assert [file for file in files if (first / file).read_bytes() != (second / file).read_bytes()] == []
+    assert manifest(first)["parts"][:3] == manifest(second)["parts"][:3]
 
 
 def test_copies_of_one_mesh_stay_to_the_byte_and_keep_their_own_sizes(scene, tmp_path):

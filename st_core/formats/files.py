@@ -22,7 +22,9 @@ from .manifest import MANIFEST, WHOLE_GLB, to_manifest
 from .meshes import write_obj, write_ply, write_stl
 from .mjcf import write_mjcf
 from .naming import distinct, safe_stem
+from .reading import read_model
 from .simulation import Export, Progress
+from .source import ModelFile
 from .stored import Stored
 from .urdf import urdf_files, write_sdf
 from .usd import require_usd, write_usd
@@ -99,37 +101,61 @@ def export_scene(
     if scene.latent:
         latent = replace(scene.latent, picture=attachments.get(PREPARED_PICTURE, scene.latent.picture))
         scene, attachments = replace(scene, latent=latent), attachments | latent.files()
-    candidates, export = iter(candidates), Export(scene, formats, progress)
+    candidates = iter(candidates)
     first = next(candidates)
     with staging_folder(first.parent, key) as folder:
+        for name, data in attachments.items():
+            (folder / name).write_bytes(data)
+        export = _write_meshes(Export(scene, formats, progress), folder, metadata)
         files = {name: file for name, file in WHOLE.items() if getattr(formats, name)}
-        stems = distinct(safe_stem(part.name) for part in scene.parts)
-        part_files = {
-            part.name: {name: f"parts/{stem}.{name}" for name in PER_PART if getattr(formats, name)}
-            for part, stem in zip(scene.parts, stems, strict=True)
-        }
-        together(partial(_write_meshes, export, folder, metadata, part_files), lambda: export.survey)
+        part_files = _part_files(export)
         for name, file in files.items():
             if name in SIMULATED:  # here, since they report progress
                 _write(export, folder / file)
         if formats.urdf:
             for own, file in zip(part_files.values(), urdf_files(export, Path(WHOLE["urdf"])), strict=True):
                 own["urdf"] = file
-        for name, data in attachments.items():
-            (folder / name).write_bytes(data)
         written = sorted(file for file in folder.rglob("*") if file.is_file())
         sizes = {file.relative_to(folder).as_posix(): file.stat().st_size for file in written}
         physics = export.physics() if files.keys() & SIMULATED else None
-        manifest = to_manifest(scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes, export.survey, physics)
+        manifest = to_manifest(export.scene, {"glb": WHOLE_GLB} | files, part_files, key, sizes, export.survey, physics)
         (folder / MANIFEST).write_bytes(manifest)
         return publish(folder, chain([first], candidates))
 
 
-def _write_meshes(
-    export: Export, folder: Path, metadata: Mapping[str, str] | None, part_files: Mapping[str, Mapping[str, str]]
-) -> None:
-    """scene.glb, the parts' own files and the preview, side by side."""
-    parts = export.scene.parts
+def _write_meshes(export: Export, folder: Path, metadata: Mapping[str, str] | None) -> Export:
+    """scene.glb and the parts' own files, beside the preview. Returns what all other files are to be written from."""
+
+    def write_parts() -> Export:
+        _write_glb(export, folder / WHOLE_GLB, metadata)
+        saved = _as_loaded(export, folder / WHOLE_GLB)
+        together(partial(_write_each_part, saved, folder), lambda: saved.survey)
+        return saved
+
+    shapes = {p.shape for p in export.scene.parts if not (p.shape.faceted or p.shape.has_authored_normals)}
+    each(lambda shape: shape.shading, shapes, lambda shape: len(shape.faces))  # or both would work it out
+    previews = [partial(_write, export, folder / WHOLE["preview"])] if export.settings.preview else []
+    saved: Export = together(write_parts, *previews)[0]
+    return saved
+
+
+def _as_loaded(export: Export, glb: Path) -> Export:
+    """A scene that can be redone is exported from its GLB's rounded numbers, as it will be after it is loaded again."""
+    if not export.scene.latent:
+        return export
+    loaded = read_model(ModelFile.at(glb))
+    return Export(replace(export.scene, parts=loaded.parts, stored=loaded.stored), export.settings, export.progress)
+
+
+def _part_files(export: Export) -> dict[str, dict[str, str]]:
+    """By part and format."""
+    names, formats = [part.name for part in export.scene.parts], [f for f in PER_PART if getattr(export.settings, f)]
+    stems = distinct(map(safe_stem, names))
+    return {name: {f: f"parts/{stem}.{f}" for f in formats} for name, stem in zip(names, stems, strict=True)}
+
+
+def _write_each_part(export: Export, folder: Path) -> None:
+    part_files = _part_files(export)
 
     def write_alone(part: Part) -> None:
         for file in part_files[part.name].values():
@@ -138,13 +164,7 @@ def _write_meshes(
             at_origin = Stored({"translation": [0.0, 0.0, 0.0]}, stored.primitives if stored and is_own else ())
             _write(Export(Contents((alone,), stored={alone: at_origin}), Exporting()), folder / file)
 
-    shapes = {p.shape for p in parts if not (p.shape.faceted or p.shape.has_authored_normals)}
-    each(lambda shape: shape.shading, shapes, lambda shape: len(shape.faces))  # or all three would work it out
-    together(
-        lambda: _write(export, folder / WHOLE["preview"]) if export.settings.preview else None,
-        lambda: _write_glb(export, folder / WHOLE_GLB, metadata),
-        lambda: each(write_alone, parts, face_count),
-    )
+    each(write_alone, export.scene.parts, face_count)
 
 
 def _write(export: Export, path: Path) -> None:
