@@ -24,8 +24,9 @@ from .placement import Placed, parents_by_support, placements
 def to_glb(scene: Contents, metadata: Mapping[str, str] | None = None, parenting: bool = False) -> bytes:
     """With `parenting`, a part's node is a child of the one that it rests on."""
     builder = Builder({"generator": GENERATOR, **({"extras": dict(metadata)} if metadata else {})})
-    fresh = zip(scene.parts, placements(scene.parts), strict=True)
-    placed = [Placed(part.shape, part.pose) if part in scene.stored else own for part, own in fresh]
+    unstored = [part for part in scene.parts if part not in scene.stored]
+    fresh = dict(zip(unstored, placements(unstored), strict=True))
+    placed = [fresh.get(part) or Placed(part.shape, part.pose) for part in scene.parts]
     stored = {part.shape: own for part, own in scene.stored.items() if own.primitives}
     meshes = _Meshes(builder, (shape for shape, _ in placed), stored)
     parents = parents_by_support(scene, placed) if parenting else {}
