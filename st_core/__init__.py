@@ -3,6 +3,7 @@
 Names load on first use, so that importing the package adds nothing to ComfyUI's start.
 """
 
+import concurrent.futures.thread  # noqa: F401  torch needs it, and it cannot be loaded once the main thread has ended
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

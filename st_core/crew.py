@@ -6,14 +6,14 @@ So kernels are launched from one thread, in one order and with its own torch mod
 import ctypes
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import partial, wraps
 from queue import Empty, SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
-from .threads import one_blas_thread, outcome
+from .threads import Pool, one_blas_thread, outcome
 
 # Seconds. On Windows, Ctrl-C does not get through to a thread that waits without end.
 PATIENCE = 0.05
@@ -43,7 +43,7 @@ class Crew:
     """
 
     def __init__(self, workers: int = 1, fail_together: bool = False) -> None:
-        self._pool = ThreadPoolExecutor(workers, "scenetransporter-crew", _employer.set, (self,))
+        self._pool = Pool(workers, "scenetransporter-crew")
         self._fail_together = fail_together
         self._errands: SimpleQueue[_Asked | None] = SimpleQueue()
         self._jobs: list[Future[Any]] = []
@@ -128,6 +128,7 @@ class Crew:
             answer.set_exception(error)
 
     def _work(self, work: Callable[[], T]) -> T:
+        _employer.set(self)
         with self._lock:
             if self._is_dismissed:
                 raise CancelledError
@@ -139,11 +140,13 @@ class Crew:
                 self._busy.discard(threading.get_ident())
 
     def _dismiss(self, is_interrupted: bool) -> None:
+        for job in self._jobs:
+            job.cancel()
         with self._lock:
             self._is_dismissed = True
             for thread in self._busy if is_interrupted else ():  # Python gives Ctrl-C to the main thread alone
                 ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt))
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown()
 
 
 def two_at_a_time(works: Iterable[Callable[[], T]], progress: Callable[[int, int], None] | None = None) -> list[T]:

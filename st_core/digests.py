@@ -2,10 +2,11 @@
 
 import hashlib
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from .threads import Pool
 
 # Some file systems keep times to 2 s, so a file younger than that could change again and keep its stamp.
 SETTLED_SECONDS = 2
@@ -18,7 +19,7 @@ def weights_record(flow: Path, vae: Path, encoder: Path) -> dict[str, str]:
 
 
 def weights_digest(*paths: Path) -> str:
-    with ThreadPoolExecutor() as pool:
+    with Pool(len(paths), "scenetransporter-digest") as pool:
         return hashlib.sha256("".join(pool.map(file_sha256, paths)).encode()).hexdigest()[:16]
 
 

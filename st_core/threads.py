@@ -1,12 +1,14 @@
 """Spreading array work over the cores. NumPy and OpenCV let go of the interpreter's lock while they compute."""
 
 import os
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any, Generic, TypeVar, overload
 
 MOST_THREADS = 8
@@ -16,7 +18,45 @@ BLOCK = 1 << 15
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-_HELPERS = ThreadPoolExecutor(max(1, min(MOST_THREADS, os.cpu_count() or 1) - 1), "scenetransporter")
+
+class Pool(Executor):
+    """`ThreadPoolExecutor` refuses work once the main thread has ended, even from a thread that is still running."""
+
+    def __init__(self, size: int, name: str) -> None:
+        self._waiting: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._threads = [threading.Thread(target=self._serve, name=name, daemon=True) for _ in range(size)]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, work: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
+        job: Future[T] = Future()
+        self._waiting.put(partial(_settle, job, partial(work, *arguments, **options)))
+        return job
+
+    def shutdown(self, *_: object, **__: object) -> None:
+        """Waits for every job that has not been cancelled."""
+        for _thread in self._threads:
+            self._waiting.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _serve(self) -> None:
+        while run := self._waiting.get():
+            run()
+            del run  # or an idle thread would keep its last result alive
+
+
+def _settle(job: Future[T], work: Callable[[], T]) -> None:
+    if job.set_running_or_notify_cancel():
+        try:
+            job.set_result(work())
+        except BaseException as error:
+            job.set_exception(error)
+
+
+@cache
+def _helpers() -> Pool:
+    return Pool(max(1, min(MOST_THREADS, os.cpu_count() or 1) - 1), "scenetransporter")
 
 
 @cache
@@ -45,7 +85,7 @@ def each(work: Callable[[Item], T], items: Iterable[Item], rows: Callable[[Item]
     items = list(items)
     shared = [index for index, item in enumerate(items) if index and (rows is None or rows(item) >= BLOCK // 2)]
     calls: dict[int, Callable[[], T]] = {index: partial(work, items[index]) for index in shared}
-    jobs = {index: _HELPERS.submit(copy_context().run, _call, calls, index) for index in shared}
+    jobs = {index: _helpers().submit(copy_context().run, _call, calls, index) for index in shared}
     try:
         for index, item in enumerate(items):
             if index not in jobs or jobs[index].cancel():

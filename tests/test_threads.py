@@ -1,14 +1,17 @@
+import subprocess
+import sys
 import threading
 import weakref
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
+from checks import BLOCKS
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from st_core import threads
 from st_core.crew import Crew, errand
-from st_core.threads import BLOCK, cached, each, in_blocks
+from st_core.threads import BLOCK, Pool, cached, each, in_blocks
 
 LONG = 30  # seconds: only a failing test waits this long
 
@@ -41,8 +44,8 @@ def test_the_error_is_the_first_items_even_if_a_later_one_fails_sooner():
 def test_work_that_the_caller_took_back_keeps_no_array_alive(monkeypatch):
     done, array = threading.Event(), np.zeros(3)
     alive = weakref.ref(array)
-    with ThreadPoolExecutor(1) as helpers:
-        monkeypatch.setattr(threads, "_HELPERS", helpers)
+    with Pool(1, "busy") as helpers:
+        monkeypatch.setattr(threads, "_helpers", lambda: helpers)
         helpers.submit(done.wait, LONG)
         assert each(len, [array, array]) == [3, 3]
         del array
@@ -106,3 +109,19 @@ def test_workers_have_stopped_when_an_error_leaves_the_crew(error, expected):
     with pytest.raises(error):
         fail()
     assert (type(jobs[0].exception(0)), jobs[1].cancelled()) == (expected, True)
+
+
+def test_a_thread_that_outlives_the_main_one_generates_and_saves(tmp_path):
+    program = """
+import sys, threading
+import st_core as st
+
+def work():
+    threading.main_thread().join()
+    st.Pipeline.load("mini", "cpu").generate(sys.argv[1], steps=4, resolution=16).export(sys.argv[2])
+
+threading.Thread(target=work).start()
+"""
+    command = [sys.executable, "-c", program, BLOCKS, tmp_path / "late"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=4 * LONG, check=True)
+    assert (tmp_path / "late/scene.glb").exists(), ended.stderr
