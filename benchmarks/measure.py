@@ -1,28 +1,20 @@
 """Clocks and tables."""
 
 import platform
-import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-
-def now() -> float:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter()
+from st_core.kernels.measures import now, seconds
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The fewest seconds of several runs, and the result."""
-    seconds = []
-    for _ in range(repeats):
-        start = now()
-        result = work()
-        seconds.append(now() - start)
-    return min(seconds), result
+    """`seconds`, and the last run's result."""
+    last: deque[Any] = deque(maxlen=1)
+    return seconds(lambda: last.append(work()), repeats=repeats), last[0]
 
 
 class Stopwatch(dict[str, float]):

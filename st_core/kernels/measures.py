@@ -36,19 +36,20 @@ def rounding_limit(dtype: torch.dtype) -> float:
     return min(0.05, max(4 * torch.finfo(dtype).eps, 2e-3))
 
 
-def seconds(work: Callable[[], Any], device: torch.device, repeats: int = 1) -> float:
+def now(device: torch.device | None = None) -> float:
+    """Once the device has done all that it was given. By default that is the current card, if one is in use."""
+    if device.type == "cuda" if device else torch.cuda.is_initialized():
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def seconds(work: Callable[[], Any], device: torch.device | None = None, repeats: int = 1) -> float:
     """The fewest of several runs."""
-
-    def now() -> float:
-        if device.type == "cuda":
-            torch.cuda.synchronize(device)
-        return time.perf_counter()
-
     times = []
     for _ in range(repeats):
-        start = now()
+        start = now(device)
         work()
-        times.append(now() - start)
+        times.append(now(device) - start)
     return min(times)
 
 
