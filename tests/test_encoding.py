@@ -210,6 +210,15 @@ def test_variations_start_from_the_scene_and_come_at_its_size(cli, model, tmp_pa
     assert picture_digest(own_picture(first, None).pixels) == first.settings["picture_digest"]
 
 
+def test_a_variation_records_the_arithmetic_that_sampling_ended_in(cli, model, tmp_path, monkeypatch):
+    sample, used = st.Pipeline.sample, {}
+    monkeypatch.setattr("st_core.pipeline.arithmetic", lambda *_: SimpleNamespace(record=dict(used)))
+    monkeypatch.setattr(st.Pipeline, "sample", lambda *a, **k: (sample(*a, **k), used.update(given_up="overflow"))[0])
+    options = ("--model", model, "--steps", 1, "--denoise", 0.01, "--no-colour", "--formats")
+    cli("vary", scene_of(floor=FLOOR, table=TABLE).save(tmp_path / "room.glb"), "--out", tmp_path, *options)
+    assert st.load_scene(tmp_path / "room_seed0").settings["arithmetic"] == {"given_up": "overflow"}
+
+
 def test_doctor_tries_the_shape_encoder_of_a_model_that_has_one(model, mini):
     scene, recipe = scene_of(floor=FLOOR, table=TABLE), st.Recipe.of(resolution=16)
     assert "has IoU 0." in round_trip(model, mini, scene, recipe, torch.device("cpu"))

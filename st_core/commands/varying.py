@@ -42,13 +42,13 @@ def vary(args: Namespace) -> None:
     dress = partial(pipeline.matcher.coloured, picture=picture) if dressing.values()["colour"] else lambda scene: scene
     for seed in dict.fromkeys(seeds):
         own = recipe.changed(seed=seed)
-        record = pipeline.record(conditioning, own)
-        record = replace(record, sampled=record.sampled and replace(record.sampled, denoise=args.denoise))
-        noted = record.values() | {"varying": {"scene": name} | fitting.values()}
         folders = (args.out / free for free in numbered(f"{name}_seed{seed}"))
         with stage_bar() as progress:
             latent = pipeline.sample(conditioning, own, progress, start=encoded.latent, denoise=args.denoise)
-            scene = encoded.restored(pipeline.scene_from_latent(latent, own, progress)).noting(**noted)
+            record = pipeline.record(conditioning, own)  # only now, since sampling may have given up on fewer bits
+            record = replace(record, sampled=record.sampled and replace(record.sampled, denoise=args.denoise))
+            scene = encoded.restored(pipeline.scene_from_latent(latent, own, progress))
+            scene = scene.noting(**record.values(), varying={"scene": name} | fitting.values())
             scene = keeping(finishing.applied(scene, dress), picture)
             folder = export_scene(scene, folders, finishing.formats, progress=partial(progress, "hulls"))
         print(f"{folder}: {scene.summary()}", *physics_report(folder), sep="\n  ", flush=True)
