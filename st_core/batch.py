@@ -1,13 +1,13 @@
 """Many pictures and seeds, resumably: a scene's folder appears whole, and its manifest says which work it is."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import chain, pairwise, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -32,6 +32,8 @@ from .resuming import Keys, as_first_release, check_is_file, counted, folders_by
 from .scene import Scene
 from .settings.segments import Segmenting
 from .threads import outcome, together
+
+T = TypeVar("T")
 
 CONTACT_SHEET, ASSIGNMENT = "candidates.png", "volumes.png"
 # Formats that Pillow lacks are listed too, so that such a picture is reported and not passed over.
@@ -120,6 +122,28 @@ class _DoneMeanwhileError(Exception):
     """Another process published the same work, in the folder given, while this one was at it."""
 
 
+class _Reports:
+    """Of each job's result or error, in the jobs' order."""
+
+    def __init__(self, report: Callable[[Job, Future[Result]], None]) -> None:
+        self._report = report
+        self.waiting: deque[tuple[Job, Future[Result]]] = deque()
+        self.error: Exception | None = None  # what `report` raised
+
+    def send_known(self) -> None:
+        try:
+            while self.waiting and self.waiting[0][1].done():
+                self._report(*self.waiting.popleft())
+        except Exception as error:
+            self.error = error
+            raise
+
+
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Takes the next before it gives one."""
+    return (item for item, _ in pairwise(chain(items, [None])) if item is not None)
+
+
 class Batch:
     def __init__(
         self,
@@ -149,44 +173,36 @@ class Batch:
 
         Each job's result or error is reported as soon as it is known, in the jobs' order and on this thread.
         """
-        unreported: deque[tuple[Job, Future[Result]]] = deque()
-        stops: list[Exception] = []  # what `report` raised while a scene was sampled, which is not that scene's fault
-
-        def report_known() -> None:
-            while unreported and unreported[0][1].done():
-                report(*unreported.popleft())
+        reports = _Reports(report)
 
         def between_steps(stage: str, done: int, total: int) -> None:
             progress(stage, done, total)
-            try:
-                report_known()
-            except Exception as error:
-                stops.append(error)
-                raise
+            reports.send_known()
 
         def hulls(done: int, total: int) -> None:
             if finisher.is_awaited:  # or else the bar is the sampler's
                 progress("hulls", done, total)
 
-        def begin(reading: Future[_Task | Result]) -> Callable[[], Result] | Result:
-            if isinstance(task := reader.result(reading), Result):
-                return task
+        def begin(reading: Future[_Task | Result]) -> Future[Result]:
+            """Samples the scene, and hands it to the finisher."""
+            task = reader.result(reading)
+            if isinstance(task, Result):
+                return outcome(lambda: task)
             if stored := self._stored(task.job, task.keys):  # by another run, since it was read
-                return stored
+                return outcome(lambda: stored)
             conditioning, recipe = self._conditioning(task.inputs), self.recipe.changed(seed=task.job.seed)
             chosen = self.pipeline.begin_choosing(conditioning, recipe, self.extras, finisher, between_steps)
-            return lambda: self._finish(task, *chosen(), hulls)
+            return finisher.in_turn(lambda: self._finish(task, *chosen(), hulls))
 
         with Crew() as reader, Crew() as finisher:
-            readings = chain((reader.submit(partial(self._task, job)) for job in jobs), [None])
-            for job, (reading, _) in zip(jobs, pairwise(readings), strict=True):
+            readings = _one_ahead(reader.submit(partial(self._task, job)) for job in jobs)
+            for job, reading in zip(jobs, readings, strict=True):
                 begun: Future[Any] = outcome(begin, reading)
-                if stops:
-                    raise stops[0]
-                is_to_finish = not begun.exception() and not isinstance(begun.result(), Result)
-                unreported.append((job, finisher.in_turn(begun.result()) if is_to_finish else begun))
-                report_known()
-        report_known()
+                if reports.error:  # it cut the sampling short, but is no fault of this scene
+                    raise reports.error
+                reports.waiting.append((job, begun if begun.exception() else begun.result()))
+                reports.send_known()
+        reports.send_known()
 
     def _task(self, job: Job) -> _Task | Result:
         recipe = self.recipe.changed(seed=job.seed)

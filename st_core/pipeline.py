@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -128,43 +129,24 @@ class Pipeline:
         crew: Crew,
         progress: StageProgress | None = None,
     ) -> Callable[[], tuple[Scene, Bytes | None]]:
-        """Samples every candidate, while a `crew` of one finishes the one before. What it returns comes after that.
+        """Does the device's share for one scene, or for each candidate. What it returns does the rest, on any thread.
 
         That gives the scene, with a camera if `extras` need one; and a contact sheet if it is the best of several.
         """
         picture, progress = conditioning.picture, crew.serving(progress)
+        needs_camera = extras.colouring or extras.choosing.best_of > 1
 
-        def finished(begun: Callable[[], Scene]) -> Scene:
+        def begin(candidate: Recipe) -> Callable[[], Scene]:
+            return partial(finish, self.begin(conditioning, candidate, progress))
+
+        def finish(begun: Callable[[], Scene]) -> Scene:
             scene = begun().tidied(**extras.tidying.values()) if extras.tidying else begun()
-            return self.matcher.matched(scene, picture) if extras.colouring or extras.choosing.best_of > 1 else scene
+            return self.matcher.matched(scene, picture) if needs_camera else scene
 
-        if extras.choosing.best_of == 1:
-            begun = self.begin(conditioning, recipe, progress)
-            return lambda: (finished(begun), None)
-        contest, entering = Contest(picture), None
-
-        def enter(begun: Future[Callable[[], Scene]], is_last: bool = False) -> None:
-            """One that fails, as a seed that decodes to nothing does, is passed over, unless they all do."""
-            try:
-                contest.enter(finished(begun.result()))
-            except SceneError:
-                if is_last and not contest.entries:
-                    raise
-
-        def chosen() -> tuple[Scene, Bytes | None]:
-            enter(latest, is_last=True)
-            choice = contest.choice()
-            return choice.scene.noting(choosing=extras.choosing.values()), choice.sheet
-
-        for number, candidate in enumerate(candidate_recipes(recipe, extras.choosing), start=1):
-            latest = outcome(self.begin, conditioning, candidate, progress)
-            if not isinstance(latest.exception(), SceneError | None):
-                latest.result()
-            if entering is not None:
-                crew.result(entering)
-            if number < extras.choosing.best_of:
-                entering = crew.in_turn(partial(enter, latest))
-        return chosen
+        if extras.choosing.best_of > 1:
+            return _begin_contest(begin, recipe, extras.choosing, picture, crew)
+        only = begin(recipe)
+        return lambda: (only(), None)
 
     def condition(self, source: PictureSource, mask: Pixels | None, framing: Framing) -> Conditioning:
         """Prepares a picture, and encodes it."""
@@ -269,3 +251,40 @@ class Pipeline:
             paint_b=conditioning.paint_b,
             observer=observer,
         )
+
+
+def _begin_contest(
+    begin: Callable[[Recipe], Callable[[], Scene]], recipe: Recipe, choosing: Choosing, picture: Picture, crew: Crew
+) -> Callable[[], tuple[Scene, Bytes]]:
+    """While a candidate is sampled, the `crew` finishes and enters the one before. What it returns does the last.
+
+    One that fails with a `SceneError`, as a seed that decodes to nothing does, is passed over, unless they all do.
+    """
+    contest = Contest(picture)
+
+    def attempt(candidate: Recipe) -> Future[Callable[[], Scene]]:
+        begun = outcome(begin, candidate)
+        with suppress(SceneError):
+            begun.result()  # any other error is raised now
+        return begun
+
+    def enter(begun: Future[Callable[[], Scene]], is_last: bool = False) -> None:
+        try:
+            finish = begun.result()
+            contest.enter(finish())
+        except SceneError:
+            if is_last and not contest.entries:
+                raise
+
+    def choose() -> tuple[Scene, Bytes]:
+        enter(latest, is_last=True)
+        choice = contest.choice()
+        return choice.scene.noting(choosing=choosing.values()), choice.sheet
+
+    first, *others = candidate_recipes(recipe, choosing)
+    latest = attempt(first)
+    for candidate in others:
+        entering = crew.in_turn(partial(enter, latest))
+        latest = attempt(candidate)
+        crew.result(entering)
+    return choose
