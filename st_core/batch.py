@@ -17,6 +17,7 @@ from .crew import Crew
 from .dressing import Extras, Namer
 from .formats.files import export_scene
 from .formats.latent import PREPARED_PICTURE
+from .formats.manifest import physics_report
 from .formats.naming import numbered
 from .geometry.arrays import Bytes
 from .geometry.colours import to_bytes
@@ -100,7 +101,7 @@ def plan_jobs(pictures: Sequence[Path], seeds: Sequence[int]) -> list[Job]:
 class Result(NamedTuple):
     folder: Path
     scene: Scene | None  # None if another run had finished it
-    notes: Sequence[str] = ()  # where the objects' masks went, and what an edit could mend
+    notes: Sequence[str] = ()  # where the objects' masks went, what an edit could mend, and what a simulator will meet
 
 
 class _Inputs(NamedTuple):
@@ -240,7 +241,7 @@ class Batch:
             )
         except _DoneMeanwhileError as done:
             return Result(done.args[0], None)
-        return Result(folder, scene, [*notes, *tears])
+        return Result(folder, scene, [*notes, *tears, *physics_report(folder)])
 
     def _keys(self, job: Job, recipe: Recipe, finishing: Finishing) -> list[str]:
         files, chosen = [job.picture, *vars(self.masks).values()], (recipe, finishing, self.extras)

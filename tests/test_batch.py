@@ -9,6 +9,7 @@ import time
 import psutil
 import pytest
 from checks import BLOCKS, QUICK, manifest
+from shapes import yard
 
 import st_core as st
 from st_core.weights import EXAMPLE_PICTURES
@@ -69,6 +70,14 @@ def test_two_pictures_with_one_stem_both_get_a_scene(cli, tmp_path):
 def test_a_pattern_is_expanded_where_the_shell_did_not(cli, tmp_path):
     cli("generate", copies(tmp_path / "in", 3) / "00[01].png", "--out", tmp_path / "out", *QUICK)
     assert scenes_in(tmp_path / "out") == ["000", "001"]
+
+
+def test_generate_and_colour_say_what_a_simulator_will_meet(cli, tmp_path):
+    options = ("--model", "mini", "--formats", "mjcf")
+    generated = cli("generate", BLOCKS, "--out", tmp_path, "--steps", 4, "--resolution", 16, "--no-colour", *options)
+    coloured = cli("colour", yard().save(tmp_path / "yard.glb"), BLOCKS, "--out", tmp_path / "yard", *options)
+    assert " static, in " in generated[1]
+    assert "2 free and 2 static, in " in coloured[1]
 
 
 class Stages:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from ..formats.atomic import check_free, publish, staging_folder
 from ..formats.files import export_scene
+from ..formats.manifest import physics_report
 from ..formats.naming import distinct, safe_stem
 from ..image.framing import Picture, prepare_image
 from ..image.reading import read_mask
@@ -39,7 +40,7 @@ def colour(args: Namespace) -> None:
     scene = finishing.applied(scene, dress)
     with stage_bar() as progress:
         folder = export_scene(scene, [args.out], finishing.formats, progress=partial(progress, "hulls"))
-    print(f"{folder}: {scene.summary()}")
+    print(f"{folder}: {scene.summary()}", *physics_report(folder), sep="\n  ")
     print(*seen_lines(scene), sep="\n")
 
 
