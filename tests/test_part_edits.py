@@ -259,6 +259,12 @@ def test_a_folder_of_scenes_is_edited_resumably_and_a_bad_one_costs_only_itself(
     assert (code, output, errors.count("exists")) == (1, "", 2)
 
 
+def test_a_folder_and_a_glb_of_one_name_are_both_edited(cli, tmp_path):
+    yard().export(tmp_path / "in/yard", []), yard().drop("lamp").save(tmp_path / "in/yard.glb")
+    assert cli("edit", tmp_path / "in", "--out", tmp_path / "out", "--formats")[0] == 0
+    assert [len(st.load_scene(tmp_path / "out" / name).parts) for name in ("yard", "yard_2")] == [4, 3]
+
+
 def test_the_manual_runs(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = ROOT / "docs/editing.md"

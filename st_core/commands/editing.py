@@ -12,9 +12,10 @@ from PIL import Image
 
 from ..dressing import Namer
 from ..errors import SceneError, one_line
-from ..formats.atomic import STAGING, check_free, write_new
+from ..formats.atomic import check_free, write_new
 from ..formats.files import check_packages, export_scene
 from ..formats.manifest import WHOLE_GLB, physics_report
+from ..formats.naming import distinct
 from ..listing import parts_table, tears_report, tidying_report
 from ..recipe import Finishing
 from ..resuming import identity, is_done
@@ -81,12 +82,12 @@ def _edit(
 
 def _scenes_in(folder: Path) -> dict[Path, str]:
     """The scenes' folders and the GLB files directly inside, each with the name for its result."""
-    entries = sorted(path for path in folder.iterdir() if not path.name.startswith((".", STAGING)))
+    entries = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
     scenes = {path / WHOLE_GLB: path.name for path in entries if (path / WHOLE_GLB).is_file()}
     scenes |= {path: path.stem for path in entries if path.suffix.lower() == ".glb" and path.is_file()}
     if not scenes:
         raise SceneError(f"{folder} holds no scenes: neither GLB files nor folders with a {WHOLE_GLB}.")
-    return scenes
+    return dict(zip(scenes, distinct(scenes.values()), strict=True))
 
 
 def _key(file: Path, args: Namespace) -> str:
