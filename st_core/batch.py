@@ -271,6 +271,6 @@ class Batch:
 
     def _conditioning(self, inputs: _Inputs) -> Conditioning:
         if self._encoded is None or self._encoded[0] is not inputs:
-            encoded, framing = self.pipeline.encode(inputs.picture), self.recipe.framing
-            self._encoded = inputs, replace(encoded, paint_a=inputs.paint_a, paint_b=inputs.paint_b, framing=framing)
+            encoded = self.pipeline.encode(inputs.picture, self.recipe.framing)
+            self._encoded = inputs, replace(encoded, paint_a=inputs.paint_a, paint_b=inputs.paint_b)
         return self._encoded[1]

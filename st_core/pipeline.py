@@ -150,12 +150,14 @@ class Pipeline:
 
     def condition(self, source: PictureSource, mask: Pixels | None, framing: Framing) -> Conditioning:
         """Prepares a picture, and encodes it."""
-        return replace(self.encode(prepare_image(source, mask, framing)), framing=framing)
+        return self.encode(prepare_image(source, mask, framing), framing)
 
     @torch.no_grad()
-    def encode(self, picture: Picture) -> Conditioning:
+    def encode(self, picture: Picture, framing: Framing | None = None) -> Conditioning:
+        """`framing` is how the picture was prepared, for the record."""
         device, dtype = placement(self.dit)
-        return Conditioning(picture, self.encoder(picture.pixels[None].to(device), self.dit.config.picture_size, dtype))
+        context = self.encoder(picture.pixels[None].to(device), self.dit.config.picture_size, dtype)
+        return Conditioning(picture, context, framing=framing)
 
     def sample(
         self,

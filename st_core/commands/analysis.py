@@ -2,7 +2,6 @@
 
 import json
 from argparse import Namespace
-from dataclasses import replace
 
 from tqdm import tqdm
 
@@ -61,7 +60,7 @@ def probe(args: Namespace) -> None:
     picture = prepare_image(args.picture, framing=recipe.framing)
     encoder = SceneEncoder.load(args.model, args.device) if fusing.fused else None
     pipeline = Pipeline.load(args.model, args.device)
-    conditioning = replace(pipeline.encode(picture), framing=recipe.framing)
+    conditioning = pipeline.encode(picture, recipe.framing)
     with stage_bar() as progress:
         latent = pipeline.sample(conditioning, recipe, progress)
         if encoder:

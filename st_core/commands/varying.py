@@ -38,8 +38,8 @@ def vary(args: Namespace) -> None:
     print(encoded.report(), flush=True)
     args.out.mkdir(parents=True, exist_ok=True)
     pipeline = Pipeline.load(args.model, args.device)
-    conditioning = replace(pipeline.encode(picture), framing=recipe.framing)
-    dress = partial(pipeline.matcher.coloured, picture=picture) if dressing.values()["colour"] else lambda scene: scene
+    conditioning = pipeline.encode(picture, recipe.framing)
+    dress = partial(pipeline.matcher.coloured, picture=picture) if dressing.colour else lambda scene: scene
     for seed in dict.fromkeys(seeds):
         own = recipe.changed(seed=seed)
         folders = (args.out / free for free in numbered(f"{name}_seed{seed}"))

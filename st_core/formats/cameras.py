@@ -12,6 +12,7 @@ from ..geometry.camera import Camera
 from ..geometry.sight import NEAR
 from .contents import Contents
 from .naming import numbered
+from .simulation import numbers
 
 CAMERA = "picture_camera"
 FILM = 36.0  # millimetres across the picture
@@ -57,5 +58,4 @@ def add_mjcf_camera(worldbody: Element, scene: Contents, to_z_up: Floats) -> Non
         "fovy": [camera.field_of_view],
         "resolution": [camera.width, camera.height],
     }
-    texts = {name: " ".join(f"{number:.8g}" for number in numbers) for name, numbers in values.items()}
-    SubElement(worldbody, "camera", texts, name=CAMERA)
+    SubElement(worldbody, "camera", {name: numbers(own) for name, own in values.items()}, name=CAMERA)

@@ -4,14 +4,14 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement
 
 from .cameras import add_mjcf_camera
-from .naming import ascii_identifiers, companion_stem, distinct
+from .naming import companion_stem, distinct
 from .simulation import PLANE, TO_Z_UP, Export, Link, Look, numbers, write_xml
 from .textures import TextureFiles
 
 
 def write_mjcf(export: Export, path: Path) -> None:
     scene, links = export.scene, export.links()
-    mesh_folder = path.with_name(f"{companion_stem(path.stem, ascii_identifiers([path.stem])[0])}_meshes")
+    mesh_folder = path.with_name(f"{companion_stem(path.stem, is_ascii=True)}_meshes")
     mesh_folder.mkdir()
     model = Element("mujoco", model="scene")
     SubElement(

@@ -17,9 +17,9 @@ def safe_stem(name: str) -> str:
     return f"{stem}_" if _WINDOWS_DEVICES.fullmatch(stem) else stem
 
 
-def companion_stem(stem: str, safe: str | None = None) -> str:
+def companion_stem(stem: str, is_ascii: bool = False) -> str:
     """For the files beside a model. Where making its stem safe loses anything, a digest keeps two models apart."""
-    safe = safe or safe_stem(stem)
+    safe = ascii_identifiers([stem])[0] if is_ascii else safe_stem(stem)
     return safe if safe == stem else f"{safe}_{hashlib.sha256(stem.encode(errors='surrogatepass')).hexdigest()[:8]}"
 
 

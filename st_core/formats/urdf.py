@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement
 
 from .meshes import ObjText
-from .naming import ascii_identifiers, companion_stem
+from .naming import companion_stem
 from .simulation import PLANE, Export, Link, Look, numbers, write_xml
 from .textures import TextureFiles
 
@@ -26,7 +26,7 @@ def urdf_files(export: Export, world: Path) -> list[str]:
 
 
 def _folder(world: Path) -> Path:
-    return world.with_name(f"{companion_stem(world.stem, ascii_identifiers([world.stem])[0])}_urdf")
+    return world.with_name(f"{companion_stem(world.stem, is_ascii=True)}_urdf")
 
 
 def write_sdf(export: Export, path: Path) -> None:
