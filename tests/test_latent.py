@@ -104,6 +104,14 @@ def test_so_are_their_other_files_their_hulls_and_their_entries_in_the_manifest(
     assert manifest(first)["parts"][:3] == manifest(second)["parts"][:3]
 
 
+def test_an_edit_of_names_and_labels_changes_no_mesh(scene, cli, tmp_path):
+    first = scene.moved("crate", turn=20).placed(3.3).export(tmp_path / "first", ["glb", "obj"])
+    edits = ("--rename", "lamp", "light", "--mass", "crate", 2)
+    assert cli("edit", first, "--out", tmp_path / "second", "--formats", "glb", "obj", *edits)[0] == 0
+    for file in ("parts/ground.glb", "parts/ball.glb", "parts/crate.obj"):
+        assert (tmp_path / "second" / file).read_bytes() == (first / file).read_bytes()
+
+
 def test_copies_of_one_mesh_stay_to_the_byte_and_keep_their_own_sizes(scene, tmp_path):
     first = scene.with_mesh(["crate", "lamp"], block((0, 0, 0), (1, 1, 1))).export(tmp_path / "first", [])
     loaded = st.load_scene(first / "scene.glb")

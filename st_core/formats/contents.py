@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,11 @@ PartKey = str | int  # a name, or a place in `parts`
 KIND = "kind:"
 
 
+def _placed(part: Part) -> Hashable:
+    """All that its stored mesh and pose depend on. A new name or label leaves them as they are."""
+    return part.shape, part.pose.tobytes(), None if part.turn is None else part.turn.tobytes()
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     parts: tuple[Part, ...]
@@ -38,8 +43,9 @@ class Contents:
 
     def __post_init__(self) -> None:
         vars(self).update(parts=tuple(self.parts))
-        edited = {part.shape for part in self.parts if part not in self.stored}  # a shared mesh is written only once
-        vars(self).update(stored={part: self.stored[part] for part in self.parts if part.shape not in edited})
+        stored = {_placed(part): own for part, own in self.stored.items()}
+        edited = {part.shape for part in self.parts if _placed(part) not in stored}  # a shared mesh is written once
+        vars(self).update(stored={part: stored[_placed(part)] for part in self.parts if part.shape not in edited})
         if not self.parts:
             raise SceneError("That would leave the scene with no parts.")
         name, count = Counter(part.name for part in self.parts).most_common(1)[0]
