@@ -24,7 +24,7 @@ from .progress import stage_bar
 
 def vary(args: Namespace) -> None:
     (recipe, seeds), finishing = recipe_and_seeds(args), finishing_of(args)
-    fitting, dressing = (group(**given(args, group.specs())) for group in (Fitting, Dressing))
+    fitting, dressing = Fitting(**given(args, Fitting.specs())), Dressing(**given(args, Dressing.specs()))
     file = scene_file(args.scene)
     original, name = load_scene(file), file.resolve().parent.name if file.name == WHOLE_GLB else file.stem
     if args.picture:
