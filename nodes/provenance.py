@@ -8,7 +8,7 @@ import hashlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import cycle, islice
+from itertools import cycle
 from typing import Any, Generic, TypeVar
 
 import comfy.samplers
@@ -167,18 +167,18 @@ def _describe(guider: Any, sampler: Any, sigmas: Tensor, count: int, tokens: int
         scheduler = _scheduler_name(guider.model_patcher.get_model_object("model_sampling"), sigmas)
         unnamed = None if scheduler else [round(sigma, 6) for sigma in sigmas.tolist()]
         sampled = replace(sampled, sampler_name=_sampler_name(sampler), scheduler=scheduler, sigmas=unnamed)
-    gated = Gated.of(options.get(GATE), model.dit_config.depth, sigmas.tolist())
+    gates = (Gated.of(options.get(GATE), model.dit_config, sigmas.tolist(), index) for index in range(count))
     weights, encoded = model.weights, _encoded(guider.original_conds.get("positive", ()))
     ran = options.get(ARITHMETIC)
-    record = Record(weights, tokens=tokens, gated=gated, sampled=sampled, arithmetic=ran and ran.record)
+    record = Record(weights, tokens=tokens, sampled=sampled, arithmetic=ran and ran.record)
     record = with_weights(record, "encoder", encoded.weights) if encoded else record
     framings, detections = encoded.framings if encoded else [None], options.get(DETECTIONS) or [None]
     digests: Sequence[str | None] = encoded.digests if encoded else [None]
     # ComfyUI tiles a short batch of conditionings over a longer one of latents.
-    items = islice(zip(cycle(framings), cycle(detections), cycle(digests)), count)
+    items = zip(gates, cycle(framings), cycle(detections), cycle(digests))
     return [
-        replace(record, framing=framing, edge_detection=detection, picture_digest=digest)
-        for framing, detection, digest in items
+        replace(record, gated=gated, framing=framing, edge_detection=detection, picture_digest=digest)
+        for gated, framing, detection, digest in items
     ]
 
 

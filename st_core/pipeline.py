@@ -223,7 +223,7 @@ class Pipeline:
             conditioning.framing,
             recipe.edge_detection,
             self._tokens(recipe),
-            Gated.of(self._gate(conditioning, recipe), config.depth, schedule),
+            Gated.of(self._gate(conditioning, recipe), config, schedule),
             Sampled(sampling.seed, len(schedule) - 1, sampling.cfg, sampling.preset),
             batch_index=0,
             picture_digest=picture_digest(conditioning.picture.pixels),

@@ -10,6 +10,7 @@ from .settings import EdgeDetection, Framing, Gating
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from .partpacker.dit import DiTConfig
     from .transport.gate import Gate
 
 EDGE_SETTINGS = ("edge_weight", "edge_sensitivity", "anneal")
@@ -46,15 +47,17 @@ class Gated:
     painted: tuple[str, ...]  # the volumes
 
     @classmethod
-    def of(cls, gate: "Gate | None", depth: int, sigmas: Sequence[float]) -> "Gated | None":
+    def of(cls, gate: "Gate | None", config: "DiTConfig", sigmas: Sequence[float], picture: int = 0) -> "Gated | None":
+        """For one `picture` of a batch."""
         if gate is None or not any(map(gate.settings.acts_at, sigmas[:-1])):
             return None
-        settings = gate.settings
+        settings, depth = gate.settings, config.depth
         covered = any(settings.covers(layer, depth, sigma) for sigma in sigmas[:-1] for layer in range(depth))
-        if covered and not settings.is_plain:
+        planned = covered and not settings.is_plain
+        painted = gate.painted(planned, config.patches_a_side, picture)
+        if planned:
             edges = gate.edges is not None and settings.edge_weight > 0
-            return cls(settings, edges, gate.foreground is not None, gate.painted(planned=True))
-        painted = gate.painted(planned=False)
+            return cls(settings, edges, gate.foreground is not None, painted)
         return cls(replace(settings, strength=0.0), False, False, painted) if painted else None
 
     def values(self) -> dict[str, Any]:

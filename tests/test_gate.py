@@ -10,6 +10,7 @@ from checks import relative_error
 import st_core as st
 from st_core.partpacker.dit import Site
 from st_core.partpacker.layers import torch_attention
+from st_core.record import Gated
 from st_core.settings import EdgeDetection, Gating
 from st_core.transport.cost import similarity
 from st_core.transport.routing import assignment_cost, route_in_torch
@@ -248,3 +249,33 @@ def test_any_paint_at_full_strength_is_finite_and_at_most_doubles_the_keys(veloc
     paint[:rows] = 1
     assert velocity(st.Gate(paint_a=paint, paint_strength=10)).isfinite().all()
     assert repeats(torch.stack([paint, 0 * paint]).flatten(1), 10).sum(dim=-1).tolist() == [72, 36 - 6 * rows]
+
+
+def dab(share, patch=(0, 0)):
+    paint = torch.zeros(6, 6)
+    paint[patch] = share
+    return paint
+
+
+@pytest.mark.parametrize(
+    ("options", "volumes"),
+    [
+        ({"paint_a": dab(1), "paint_b": dab(1)}, ""),
+        ({"paint_a": dab(1), "paint_b": dab(0.5)}, "A"),
+        ({"paint_a": dab(0.1), "strength": 0}, ""),
+        ({"paint_a": dab(0.1), "paint_b": dab(0.15, (3, 3)), "strength": 0}, "B"),
+        ({"paint_a": dab(0.1)}, "A"),
+        ({"paint_a": dab(0.1), "foreground": 1 - dab(1)}, ""),
+    ],
+)
+def test_paint_is_recorded_only_if_it_changes_the_result(tiny_dit, velocity, options, volumes):
+    gate, config = st.Gate(**options), replace(tiny_dit.config, picture_size=6 * 14)
+    gated = Gated.of(gate, config, [1, 0])
+    assert (gated.painted if gated else ()) == tuple(volumes)
+    assert torch.equal(velocity(gate), velocity(replace(gate, paint_a=None, paint_b=None))) == (not volumes)
+
+
+def test_each_picture_of_a_batch_is_recorded_with_its_own_paint(tiny_dit):
+    gate = painted_problem()[0]
+    recorded = [Gated.of(gate, tiny_dit.config, [1, 0], picture).painted for picture in range(3)]
+    assert recorded == [("A", "B"), (), ("A", "B")]

@@ -12,7 +12,7 @@ from ..errors import SceneError
 from ..settings import Gating, Transport
 from .cost import similarity
 from .routing import Routing, Terms, route
-from .terms import VOLUMES, PictureMaps, paint_claims, transport_terms
+from .terms import VOLUMES, PictureMaps, paint_claims, transport_terms, transported
 from .views import Views, repeats
 
 if TYPE_CHECKING:
@@ -101,12 +101,16 @@ class Gate:
         gated = by_volume(_gated(k, gates), _gated(v, gates))
         return gated.lerp(ungated(), settings.residual) if settings.residual else gated
 
-    def painted(self, planned: bool) -> tuple[str, ...]:
-        """The volumes whose paint has an effect, with or without a plan."""
-        strength, paints = self.settings.paint_strength, {"A": self.paint_a, "B": self.paint_b}
-        if not strength or not (planned or (repeats(torch.eye(VOLUMES), strength) != 1).any()):
+    def painted(self, planned: bool, side: int, picture: int = 0) -> tuple[str, ...]:
+        """The volumes whose paint has an effect on one picture of `side` x `side` patches, with or without a plan."""
+        maps, strength = self.maps.of_picture(picture), self.settings.paint_strength
+        if not strength or (claims := paint_claims(maps, 1, side)) is None:
             return ()
-        return tuple(volume for volume, paint in paints.items() if paint is not None and paint.any())
+        seen = repeats(claims, strength)
+        acts = (seen > 1) | (seen.flip(1) == 0)
+        if planned:
+            acts |= (claims > 0) & transported(maps, 1, side)[:, None]
+        return tuple(volume for volume, patches in zip("AB", acts[0], strict=True) if patches.any())
 
     def _constants(self, batch: int, patches: int, device: torch.device) -> tuple[Terms, Views | None]:
         """Memoised, because copying the maps to the device in every layer would wait on the host."""

@@ -29,6 +29,10 @@ class PictureMaps(NamedTuple):
             if picture_map is not None:
                 check_map(name, picture_map)
 
+    def of_picture(self, index: int) -> "PictureMaps":
+        """Those of one item of a batch, over which fewer maps are tiled."""
+        return PictureMaps(*(maps if maps is None or maps.ndim == 2 else maps[index % len(maps)] for maps in self))
+
 
 def check_map(name: str, picture_map: Tensor) -> None:
     if picture_map.ndim not in (2, 3):
@@ -68,13 +72,18 @@ def paint_claims(maps: PictureMaps, batch: int, side: int) -> Tensor | None:
     return (paint - paint.flip(1)).clamp(min=0)
 
 
+def transported(maps: PictureMaps, batch: int, side: int) -> Tensor:
+    """bool [B, L]: the patches that the plan shares out."""
+    if (foreground := _patches(maps, "foreground", batch, side)) is None:
+        return torch.ones(batch, side * side, dtype=torch.bool)
+    included = foreground >= FOREGROUND_SHARE
+    if not included.any(dim=1).all():
+        raise SceneError("foreground is empty, so there is nothing to transport.")
+    return included
+
+
 def transport_terms(maps: PictureMaps, settings: Gating, batch: int, side: int, device: torch.device) -> Terms:
-    edges, foreground = (_patches(maps, name, batch, side) for name in ("edges", "foreground"))
-    included = torch.ones(batch, side * side)
-    if foreground is not None:
-        included = (foreground >= FOREGROUND_SHARE).float()
-        if not included.any(dim=1).all():
-            raise SceneError("foreground is empty, so there is nothing to transport.")
+    edges, included = _patches(maps, "edges", batch, side), transported(maps, batch, side).float()
     nu = included / included.sum(dim=1, keepdim=True)
     mu = torch.tensor([settings.budget_a, 1 - settings.budget_a]).expand(batch, VOLUMES)
 

@@ -24,7 +24,7 @@ SLIVER = 0.25
 def repeats(claims: Tensor, paint_strength: float) -> Tensor:
     """How often each volume sees each patch [..., 2, L], from the share of it that is painted for each.
 
-    A volume's repeats at most double its keys, so that much paint neither drowns the rest nor slows attention down.
+    A volume's repeats double its keys at most, before rounding: much paint must not drown the rest, nor be slow.
     """
     extra = (paint_strength * claims).expm1()
     extra = extra / extra.mean(dim=-1, keepdim=True).clamp(min=1)
