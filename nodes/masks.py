@@ -76,15 +76,15 @@ def _was_edited_into(original: NDArray[np.uint8], edited: NDArray[np.uint8]) -> 
     return bool((edited[clear, 3] < 128).mean() > STILL_MASKED and difference < SAME_COLOURS)
 
 
-def as_painted(maps: Tensor, prompt: Prompt, node_id: str, input_name: str, colour_brush: bool) -> Tensor:
-    """Maps [B, H, W] from Load Image's mask, with the editor's strokes at full strength.
+def at_full_strength(maps: Tensor, prompt: Prompt, node_id: str, input_name: str) -> Tensor:
+    """Maps [B, H, W] from Load Image's mask, with the editor's strokes made opaque."""
+    return (maps / FULL_STROKE).clamp(max=1) if _edited_file(_source(prompt, node_id, input_name)[1]) else maps
 
-    With `colour_brush`, that brush's strokes count too. The editor keeps them out of the mask.
-    """
+
+def with_colour_brush(maps: Tensor, prompt: Prompt, node_id: str, input_name: str) -> Tensor:
+    """The editor keeps that brush's strokes out of Load Image's mask [B, H, W]."""
     from ..st_core.image.reading import read_picture
 
-    if not (edited := _edited_file(_source(prompt, node_id, input_name)[1])):
-        return maps
-    if colour_brush and (layer := _layer(edited, COLOUR_BRUSH)):
-        maps = maps.maximum(torch.tensor(read_picture(layer)[..., 3]) / 255)
-    return (maps / FULL_STROKE).clamp(max=1)
+    edited = _edited_file(_source(prompt, node_id, input_name)[1])
+    layer = edited and _layer(edited, COLOUR_BRUSH)
+    return maps.maximum(torch.tensor(read_picture(layer)[..., 3]) / 255) if layer else maps

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..st_core.errors import SceneError
 from ..st_core.settings.segments import Segmenting
-from ..st_core.transport.terms import check_map
+from ..st_core.transport.terms import check_map, per_patch
 from .panels import as_image, shown_pictures
 from .pictures import as_maps, map_input, one_each
 from .schema import FrameType, report, schema, widgets
@@ -30,7 +30,7 @@ class AssignVolumes(io.ComfyNode):
             category="picture",
             inputs=[
                 FrameType.Input("frame", tooltip="From Prepare Image, for one picture."),
-                io.Mask.Input("masks", tooltip="A batch or a list, one for each object; of either picture."),
+                map_input("masks", "One for each object, or one map of labels; of either picture.", optional=False),
                 *widgets(Segmenting, "masks_from"),
             ],
             outputs=[
@@ -81,13 +81,17 @@ class PreviewPaint(io.ComfyNode):
         cls, frame: Sequence["Picture"], paint_a: Tensor | None = None, paint_b: Tensor | None = None
     ) -> io.NodeOutput:
         from ..st_core.analysis.paint_pictures import paint_picture
+        from ..st_core.image.framing import SIZE
 
-        paints, lines = [], []
-        for volume, given in (("A", paint_a), ("B", paint_b)):
+        paints = []
+        for name, given in (("paint_a", paint_a), ("paint_b", paint_b)):
             maps = torch.zeros(1, 1, 1) if given is None else as_maps(given)
-            check_map(f"paint_{volume.lower()}", maps)
-            paints.append(one_each("maps", maps, len(frame)))
-            lines.append(f"Volume {volume}: " + (f"{maps.mean():.1%} of the picture." if maps.any() else "no paint."))
+            check_map(name, maps)
+            paints.append(one_each("maps", per_patch(maps, SIZE), len(frame)))
+        lines = []
+        for volume, own, other in zip("AB", paints, reversed(paints), strict=True):
+            share, why = (own - other).clamp(min=0).mean(), "its paint cancels out." if own.any() else "no paint."
+            lines.append(f"Volume {volume}: " + (f"{share:.1%} of the picture." if share else why))
         shown = [paint_picture(picture.pixels, *own) for picture, *own in zip(frame, *paints, strict=True)]
         return io.NodeOutput(as_image(shown), ui=shown_pictures(shown) | report(*lines))
 

@@ -11,7 +11,7 @@ from .. import st_core as st
 from ..st_core.sampling import check_batch_size
 from ..st_core.settings import EdgeDetection, Framing
 from ..st_core.weights import EXAMPLE_PICTURES
-from .masks import as_painted, known_polarity
+from .masks import at_full_strength, known_polarity, with_colour_brush
 from .panels import shown_pictures
 from .progress import progress_bar
 from .provenance import EDGE_DETECTIONS, FRAMINGS
@@ -118,7 +118,7 @@ class PrepareImage(io.ComfyNode):
         if framing["mask_marks"] == "auto":
             framing["mask_marks"] = known_polarity(cls.hidden.prompt, cls.hidden.unique_id)
         if mask is not None:
-            mask = as_painted(as_maps(mask), cls.hidden.prompt, cls.hidden.unique_id, "mask", colour_brush=False)
+            mask = at_full_strength(as_maps(mask), cls.hidden.prompt, cls.hidden.unique_id, "mask")
         masks = [None] * len(image) if mask is None else one_each("masks", mask, len(image))
         update, pictures = progress_bar(), []
         for pixels, own_mask in zip(image, masks, strict=True):
@@ -175,11 +175,11 @@ class AlignToPicture(io.ComfyNode):
 
     @classmethod
     def execute(cls, frame: Sequence["Picture"], map: Tensor) -> io.NodeOutput:
-        maps = as_maps(map)
-        if map.ndim < 4:
-            maps = as_painted(maps, cls.hidden.prompt, cls.hidden.unique_id, "map", colour_brush=True)
-        maps = one_each("maps", maps, len(frame))
-        return io.NodeOutput(torch.stack([each.align(own) for each, own in zip(frame, maps, strict=True)]))
+        source, is_mask = (cls.hidden.prompt, cls.hidden.unique_id, "map"), map.ndim < 4
+        maps = one_each("maps", with_colour_brush(as_maps(map), *source) if is_mask else as_maps(map), len(frame))
+        aligned = torch.stack([each.align(own) for each, own in zip(frame, maps, strict=True)])
+        # Only now that a cut-out's own transparency is taken off, or its soft parts would be left as paint.
+        return io.NodeOutput(at_full_strength(aligned, *source) if is_mask else aligned)
 
 
 NODES = [ExamplePicture, RenderLookPrompt, PrepareImage, EdgeMap, AlignToPicture]

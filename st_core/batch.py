@@ -231,7 +231,7 @@ class Batch:
         notes = []
         if assignment := task.inputs.assignment:
             pictures[ASSIGNMENT] = masks_picture(picture.pixels, assignment)
-            notes = assignment.report([file.name for file in self.objects.files])
+            notes = assignment.report()
         attachments = {name: Bitmap.of(pixels).data for name, pixels in pictures.items() if pixels is not None}
         formats = self.finishing.formats
         try:
@@ -261,7 +261,7 @@ class Batch:
         foreground = None if self.masks.foreground is None else read_mask(self.masks.foreground)
         picture = prepare_image(path, foreground, self.recipe.framing)
         if self.objects.files:
-            assignment = assign_volumes(picture, map(read_mask, self.objects.files), self.objects.masks_from)
+            assignment = assign_volumes(picture, self.objects.files, self.objects.masks_from)
             return _Inputs(picture, assignment.paint_a, assignment.paint_b, assignment)
 
         def aligned(paint: Path | None) -> Tensor | None:

@@ -22,6 +22,7 @@ from .geometry.arrays import Bytes
 from .image.assignment import assign_volumes
 from .image.edges import edge_map
 from .image.framing import Picture, PictureSource, Pixels, prepare_image
+from .image.object_masks import MaskSources
 from .matcher import Matcher, coloured
 from .partpacker.checkpoint import placement, read_dit, read_encoder, read_vae
 from .partpacker.dinov2 import Encoder
@@ -92,7 +93,7 @@ class Pipeline:
         progress: StageProgress | None = None,
         colour: bool = False,
         tidy: bool = TidyingStage.tidy,
-        object_masks: Pixels | Iterable[Pixels] | None = None,
+        object_masks: MaskSources | None = None,
         masks_from: str = Segmenting.masks_from,
         **settings: Any,
     ) -> Scene:

@@ -45,11 +45,14 @@ def test_touching_objects_alternate_and_the_paint_lies_on_them(picture):
     assert (assignment.volumes, assignment.clashes) == ((0, 1, 0, None), ())
     for paint, mask in ((assignment.paint_a, ROW[0] | ROW[2]), (assignment.paint_b, ROW[1])):
         assert torch.equal(paint > 0, picture.align(torch.tensor(mask).float()) > 0.5)
-    assert assignment.report(["a", "b", "c", "d"])[1:] == [
-        "Volume A: 0 (a), 2 (c).",
-        "Volume B: 1 (b).",
-        "Touching nothing, not painted: 3 (d).",
-    ]
+    assert assignment.report()[1:] == ["Volume A: 0, 2.", "Volume B: 1.", "Touching nothing, not painted: 3."]
+
+
+def labels_of(masks):
+    return np.tensordot(np.arange(1, len(masks) + 1), masks, 1)
+
+
+COLOURS = np.array([(0, 0, 0), (0, 0, 90), (0, 128, 0), (200, 30, 30)], np.uint8)
 
 
 FORMS = {
@@ -59,6 +62,17 @@ FORMS = {
     "bytes, a little off": lambda masks: np.where(masks, 250, 9).astype(np.uint8),
     "bytes of 0 and 1": lambda masks: masks.astype(np.uint8),
     "probabilities": lambda masks: np.where(masks, 0.8, 0.2),
+    "floats up to 255, a little off": lambda masks: np.where(masks, 250.0, 9.0),
+    "logits": lambda masks: np.where(masks, 0.4, -6.0),
+    "a dark shade": lambda masks: masks / 255,
+    "black on white": lambda masks: ~masks,
+    "images": lambda masks: torch.tensor(masks)[..., None].expand(-1, -1, -1, 3).half(),
+    "a map of labels": labels_of,
+    "labels from 0": lambda masks: labels_of(masks) - 1,
+    "labels as a MASK": lambda masks: torch.tensor(labels_of(masks))[None] / 255,
+    "labels as an IMAGE": lambda masks: torch.tensor(COLOURS[labels_of(masks)])[None] / 255,
+    "resampled labels": lambda masks: cv2.resize(COLOURS[labels_of(masks)], None, fx=4, fy=4),
+    "stretched to a square": lambda masks: [cv2.resize(255 * mask.view(np.uint8), (640, 640)) for mask in masks],
     "several sizes": lambda masks: [masks[0], masks[1, ::2, ::2], masks[2].repeat(2, 0).repeat(2, 1)],
 }
 
@@ -67,10 +81,56 @@ FORMS = {
 def test_masks_in_any_form_give_the_same(picture, form):
     given, clean = (st.assign_volumes(picture, masks) for masks in (FORMS[form](np.stack(ROW)), ROW))
     assert given.volumes == clean.volumes
+    assert (given.labels != clean.labels).mean() < (1e-2 if form == "resampled labels" else 2e-3)
+
+
+def in_palette(labels):
+    image = Image.fromarray(labels.astype(np.uint8))
+    image.putpalette(COLOURS.tobytes())
+    image.info["transparency"] = 0
+    return image
+
+
+FILES = {
+    "labels.png": lambda: [in_palette(labels_of(ROW))],
+    "labels of 16 bits.png": lambda: [Image.fromarray(labels_of(ROW).astype(np.uint16))],
+    "16 bits.png": lambda: [Image.fromarray(255 * mask.astype(np.uint16)) for mask in ROW],
+    "1 bit.bmp": lambda: map(Image.fromarray, ROW),
+    "floats.tif": lambda: [Image.fromarray(np.where(mask, 0.9, 0.1).astype(np.float32)) for mask in ROW],
+    "dark blue.png": lambda: [Image.fromarray(COLOURS[mask.astype(int)]) for mask in ROW],
+    "red.jpg": lambda: [Image.fromarray(COLOURS[3 * mask]) for mask in ROW],
+    "red on white.png": lambda: [Image.fromarray(np.uint8(255 - mask[..., None] * (0, 255, 255))) for mask in ROW],
+    "black cut-outs.png": lambda: [Image.fromarray(np.uint8(mask[..., None] * (0, 0, 0, 255))) for mask in ROW],
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_in_any_form_give_the_same(picture, tmp_path, name):
+    for index, image in enumerate(FILES[name]()):
+        image.save(tmp_path / f"{index} {name}")
+    given, clean = (st.assign_volumes(picture, masks) for masks in (sorted(tmp_path.iterdir()), ROW))
     assert (given.labels != clean.labels).mean() < 2e-3
+    named = {"labels.png": "#008000", "labels of 16 bits.png": "label 2"}.get(name, f"1 {name}")
+    assert given.report()[2] == f"Volume B: 1 ({named})."
 
 
-@pytest.mark.parametrize(("width", "side"), [(WIDTH, 518), (HEIGHT, 1024)])
+@pytest.mark.parametrize("blur", [1, 5, 40])
+def test_one_soft_mask_is_no_map_of_labels(picture, blur):
+    soft = cv2.GaussianBlur(255 * GROUND.view(np.uint8), (0, 0), blur)
+    assert st.assign_volumes(picture, soft).volumes == (None,)
+
+
+def test_a_thin_label_is_a_mask_too(picture):
+    fence = box(160, 162, 40, 240) | box(160, 170, 40, 46)
+    assert st.assign_volumes(picture, labels_of([*ROW, fence])).volumes[3] is not None
+
+
+def test_the_backdrops_mask_does_not_turn_the_others_round(picture):
+    assert st.assign_volumes(picture, [ROW[0], ~GROUND]).ignored == {1: "outside the foreground"}
+    assert st.assign_volumes(picture, ~np.stack(ROW)).report()[0].endswith("picture, black on white.")
+
+
+@pytest.mark.parametrize(("width", "side"), [(WIDTH, 518), (WIDTH, 1024), (HEIGHT, 1024)])
 def test_masks_of_the_prepared_picture_are_told_from_the_originals(width, side):
     """Where both pictures are square and the masks have neither's size, only their outlines tell."""
     picture, originals = picture_of(*ROW, width=width), [mask[:, :width].astype(np.float32) for mask in ROW]
@@ -90,6 +150,8 @@ def test_the_ground_is_not_painted_and_what_stands_on_it_prefers_b(picture, grou
 def test_two_large_objects_are_not_taken_for_ground(picture):
     halves = [box(40, 280, 20, 190), box(40, 280, 190, 330)]
     assert st.assign_volumes(picture, halves).volumes == (0, 1)
+    narrower = [halves[0], box(40, 280, 190, 310), box(40, 60, 315, 330)]
+    assert st.assign_volumes(picture, narrower).volumes == (0, 1, None)
 
 
 def test_empty_repeated_grouped_and_backdrop_masks_are_ignored_and_named(picture):
@@ -131,8 +193,13 @@ def test_no_masks_or_their_union_paint_nothing_and_say_so(picture, masks, words)
     ("masks", "made_from", "words"),
     [
         ([np.ones((100, 300))], "auto", "300 x 100, which is not the shape of the 400 x 300 original or"),
+        ([LONE, np.ones((518, 518))], "auto", "400 x 300, 518 x 518, which is not"),
         (ROW, "prepared", "not the shape of the 518 x 518 prepared"),
-        ([np.ones((HEIGHT, WIDTH, 3))], "auto", r"shape \[300, 400, 3\]"),
+        ([np.ones((HEIGHT, WIDTH, 2))], "auto", r"shape \[300, 400, 2\]"),
+        ([{"segmentation": LONE}], "auto", "is a dict; expected"),
+        ([np.where(LONE, np.nan, 0)], "auto", "NaN"),
+        ([LONE, EXAMPLE_PICTURES["trio"]], "auto", "trio.png is a picture in many colours"),
+        (np.arange(300).reshape(15, 20).repeat(20, 0).repeat(20, 1), "auto", "299 labels; the limit"),
         (ROW, "photo", "masks_from must be"),
     ],
 )

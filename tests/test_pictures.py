@@ -148,7 +148,8 @@ def test_erasing_takes_the_mask_from_the_keyed_out_scene():
 
 def test_a_cut_outs_own_transparency_is_not_paint():
     picture, transparent = st.prepare_image(cut_out()), 1 - torch.from_numpy(cut_out()[..., 3] / 255).float()
-    assert picture.align(transparent).max() < 1e-3
+    assert not picture.align(transparent).any()
+    assert not picture.align((transparent + 1e-3).clamp(max=1)).any()
     stroke = torch.zeros_like(transparent)
     stroke[190:210, 246:266] = 1
     assert picture.align(stroke).sum() > 400

@@ -14,6 +14,7 @@ from ..batch import Batch, Job, Masks, ObjectMasks, Result, find_pictures, plan_
 from ..devices import pick_device
 from ..dressing import Extras, Namer
 from ..errors import SceneError, one_line
+from ..image.object_masks import read_object_masks
 from ..image.reading import read_mask
 from ..pipeline import Pipeline
 from ..recipe import Recipe
@@ -59,8 +60,9 @@ def generate(args: Namespace) -> int:
     (recipe, seeds), finishing = recipe_and_seeds(args), finishing_of(args)
     jobs, masks = plan_jobs(find_pictures(args.pictures), seeds), Masks(args.mask, args.paint_a, args.paint_b)
     objects = object_masks_of(args, recipe)
-    for mask in filter(None, (*vars(masks).values(), *objects.files)):
+    for mask in filter(None, vars(masks).values()):
         read_mask(mask)
+    read_object_masks(objects.files)
     namer = namer_of(args)
     extras = extras_of(args, namer)
     args.out.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,5 @@
 """Paint from a segmenter's masks: objects that touch go to different volumes, so that they stay separate parts."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,11 +9,13 @@ from torch import Tensor
 
 from ..alternating import alternate
 from ..settings.segments import Segmenting
-from .framing import Picture, Pixels
-from .segments import NO_MASK, Labels, contacts, each_mask, framed, labelled
+from .framing import Picture
+from .object_masks import MaskSources, read_object_masks
+from .segments import NO_MASK, Labels, contacts, framed, labelled
 
 # The ground or a wall: its hull covers this share of the foreground, and this many times a usual mask's.
 GROUND_SHARE, GROUND_RATIO = 0.35, 3
+HELD_SHARE = 0.1  # and this share of some smaller mask, which stands on it
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Assignment:
     ignored: dict[int, str]  # with the reason
     clashes: tuple[tuple[int, int], ...]  # pairs that touch, and had to share a volume
     made_from: str  # the original picture, or the prepared one
+    names: tuple[str, ...]  # each mask's file or label, if it has one
+    inverted: bool  # whether they came black on white
 
     @property
     def paint_a(self) -> Tensor:
@@ -43,8 +46,7 @@ class Assignment:
     def _members(self, volume: int | None) -> list[int]:
         return [index for index, own in enumerate(self.volumes) if own == volume]
 
-    def report(self, names: Sequence[str] = ()) -> list[str]:
-        """`names`, such as their files', follow the masks' numbers."""
+    def report(self) -> list[str]:
         if not self.volumes:
             return ["There are no masks, so nothing is painted."]
         if len(self.volumes) == 1:
@@ -58,22 +60,22 @@ class Assignment:
         for index, reason in self.ignored.items():
             groups.setdefault(f"Ignored, {reason}", []).append(index)
         listed = {
-            title: [f"{index} ({names[index]})" if names else str(index) for index in members]
+            title: [f"{index} ({self.names[index]})" if self.names[index] else str(index) for index in members]
             for title, members in groups.items()
         }
         listed["Touching within one volume (an odd ring)"] = [f"{first} and {second}" for first, second in self.clashes]
         lines = [f"{title}: {', '.join(members)}." for title, members in listed.items() if members]
-        return [f"{len(self.volumes)} masks of the {self.made_from} picture.", *lines]
+        polarity = ", black on white" * self.inverted
+        return [f"{len(self.volumes)} masks of the {self.made_from} picture{polarity}.", *lines]
 
 
-def assign_volumes(
-    picture: Picture, masks: Pixels | Iterable[Pixels], masks_from: str = Segmenting.masks_from
-) -> Assignment:
-    """`masks` are a batch [..., h, w] or a list, white on the object, of the original or the prepared picture.
+def assign_volumes(picture: Picture, masks: MaskSources, masks_from: str = Segmenting.masks_from) -> Assignment:
+    """`masks` are files, a batch [..., h, w] or a list, or one map of labels; of the original or the prepared picture.
 
     The ground is taken to go to A, so what touches it prefers B. It is not painted itself: both volumes need to see it.
     """
-    given = framed(picture, list(each_mask(masks)), Segmenting(masks_from).masks_from)
+    objects, inverted = read_object_masks(masks)
+    given = framed(picture, [mask.region for mask in objects], Segmenting(masks_from).masks_from)
     foreground = picture.mask.numpy() > 0.5
     labels, ignored = labelled(given, foreground)
     grounds, touching = _grounds(labels, int(foreground.sum())), contacts(labels)
@@ -85,18 +87,26 @@ def assign_volumes(
     sides = alternate(sizes, between, [1 if index in on_ground else None for index in range(len(given.regions))])
     volumes = tuple(side if index in painted else None for index, side in enumerate(sides))
     clashes = tuple((first, second) for first, second in between if sides[first] == sides[second])
-    return Assignment(labels, volumes, grounds, ignored, clashes, given.made_from)
+    return Assignment(
+        labels, volumes, grounds, ignored, clashes, given.made_from, tuple(mask.name for mask in objects), inverted
+    )
 
 
 def _grounds(labels: Labels, foreground: int) -> tuple[int, ...]:
-    hulls = {
-        index: cv2.contourArea(cv2.convexHull(cv2.findNonZero((labels == index).view(np.uint8))))
-        for index in np.unique(labels[labels != NO_MASK]).tolist()
-    }
+    present, areas = np.unique(labels[labels != NO_MASK], return_counts=True)
+    outlines = {index: cv2.convexHull(cv2.findNonZero((labels == index).view(np.uint8))) for index in present.tolist()}
+    hulls = {index: cv2.contourArea(outline) for index, outline in outlines.items()}
 
     def usual(but: int) -> float:
         others = [area for index, area in hulls.items() if index != but]
         return float(np.quantile(others, 0.5, method="lower")) if others else 0.0
 
-    broad = (index for index, area in hulls.items() if area >= GROUND_SHARE * foreground)
-    return tuple(index for index in broad if hulls[index] >= GROUND_RATIO * usual(but=index))
+    broad = [index for index, area in hulls.items() if area >= GROUND_SHARE * foreground]
+    grounds = [index for index in broad if hulls[index] >= GROUND_RATIO * usual(but=index)]
+
+    def holds_something(ground: int) -> bool:
+        within = labels[cv2.fillConvexPoly(np.zeros(labels.shape, np.uint8), outlines[ground], (1,)) > 0]
+        held = np.bincount(within[within != NO_MASK], minlength=present[-1] + 1)[present]
+        return bool((held >= HELD_SHARE * areas)[~np.isin(present, grounds)].any())
+
+    return tuple(filter(holds_something, grounds))

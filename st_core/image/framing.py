@@ -22,6 +22,7 @@ FAINT = 16
 # Nor do islands of this many pixels, or of this share of the foreground.
 SPECK_PIXELS, SPECK_SHARE = 4, 1e-4
 ASPECT_TOLERANCE = 0.03
+ROUNDING = 1.5 / 255  # by which two copies of one alpha may differ
 
 Pixels = Tensor | NDArray[Any]
 PictureSource = str | os.PathLike[str] | Pixels
@@ -53,8 +54,11 @@ class Frame:
                 f"The map is {width} x {height}, which is not the shape of the {self.width} x {self.height} picture. "
                 "Make it from the original picture, uncropped."
             )
-        values = original_map.detach().float().cpu().numpy()
-        return torch.from_numpy(self.place(self.crop(resize(values, self.height, self.width)), 0.0))
+        return torch.from_numpy(self.framed(original_map.detach().float().cpu().numpy()))
+
+    def framed(self, values: NDArray[Any]) -> NDArray[np.float32]:
+        """Values [h, w], stretched over the original picture -> [518, 518]."""
+        return self.place(self.crop(resize(values, self.height, self.width)), 0.0)
 
     def crop(self, image: NDArray[Any]) -> NDArray[Any]:
         return image[self.top : self.bottom, self.left : self.right]
@@ -80,7 +84,7 @@ class Picture:
         """As `Frame.align`. A map that holds most of the background is a cut-out's mask, so only the rest counts."""
         background = 1 - torch.from_numpy(resize(self.original[..., 3], *original_map.shape)) / 255
         if (original_map * background).sum() > background.sum() / 2:
-            original_map = (original_map - background).clamp(min=0)
+            original_map = torch.threshold(original_map - background, ROUNDING, 0)
         return self.frame.align(original_map)
 
 

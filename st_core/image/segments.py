@@ -1,19 +1,15 @@
 """A segmenter's masks, one for each object, as one map of the prepared picture."""
 
-from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy import ndimage
-from torch import Tensor
 
 from ..errors import SceneError
 from .edges import edge_map
-from .framing import SIZE, Picture, Pixels, is_placeholder, resize, same_aspect
-from .reading import check_picture_size
+from .framing import SIZE, Picture, is_placeholder, resize, same_aspect
 
 Region = NDArray[np.bool_]  # [518, 518]
 Labels = NDArray[np.int32]  # [518, 518]: each pixel's mask, or NO_MASK
@@ -35,36 +31,28 @@ class Framed(NamedTuple):
     made_from: str  # one of FRAMES
 
 
-def each_mask(masks: Pixels | Iterable[Pixels]) -> Iterator[Tensor]:
-    """Boolean [h, w], from one mask, a batch [..., h, w] or a list of either."""
-    for batch in [masks] if isinstance(masks, Tensor | np.ndarray) else masks:
-        values = batch.detach().cpu() if isinstance(batch, Tensor) else torch.tensor(np.ascontiguousarray(batch))
-        if values.ndim < 2 or min(values.shape[-2:]) <= 4:
-            raise SceneError(f"An object's mask has shape {list(values.shape)}; expected [height, width], or a batch.")
-        check_picture_size(values.shape[-2], values.shape[-1], "An object's mask")
-        for mask in values.reshape(-1, *values.shape[-2:]):
-            yield mask > (127 if mask.dtype == torch.uint8 and mask.max() > 1 else 0.5)
-
-
-def framed(picture: Picture, masks: list[Tensor], made_from: str) -> Framed:
+def framed(picture: Picture, masks: list[NDArray[np.bool_]], made_from: str) -> Framed:
     """The masks in the prepared picture's frame."""
     shapes = {tuple(mask.shape) for mask in masks if not is_placeholder(mask)}
     sizes = dict(zip(FRAMES, (picture.original.shape[:2], (SIZE, SIZE)), strict=True))
     asked = FRAMES if made_from == "auto" else (made_from,)
-    fitting = [name for name in asked if all(same_aspect(shape, sizes[name]) for shape in shapes)]
+    fit = {name: all(same_aspect(shape, size) for shape in shapes) for name, size in sizes.items()}
+    # Square masks may be of either picture: some segmenters stretch the original to a square of their own.
+    fitting = [name for name in asked if fit[name] or fit["prepared"]]
     if not fitting:
         given = ", ".join(f"{width} x {height}" for height, width in sorted(shapes))
         wanted = " or ".join(f"the {sizes[name][1]} x {sizes[name][0]} {name}" for name in asked)
         raise SceneError(f"The objects' masks are {given}, which is not the shape of {wanted} picture.")
 
     def taken_as(name: str) -> Framed:
-        frame = picture.frame
+        frame, values = picture.frame, (mask.astype(np.float32) for mask in masks)
         if name == "original":
-            whole, maps = frame.height * frame.width * frame.scale**2, (frame.align(mask).numpy() for mask in masks)
+            whole = frame.height * frame.width * frame.scale**2
+            maps = (frame.framed(each) for each in values)
         else:
-            whole, maps = SIZE**2, (resize(mask.float().numpy(), SIZE, SIZE) for mask in masks)
-        areas = [whole * int(mask.count_nonzero()) / mask.numel() for mask in masks]
-        return Framed([values > 0.5 for values in maps], areas, name)
+            whole, maps = SIZE**2, (resize(each, SIZE, SIZE) for each in values)
+        areas = [whole * int(np.count_nonzero(mask)) / mask.size for mask in masks]
+        return Framed([each > 0.5 for each in maps], areas, name)
 
     readings = [taken_as(name) for name in [name for name in fitting if shapes == {sizes[name]}] or fitting]
     return max(readings, key=lambda reading: _on_edges(picture, reading.regions)) if readings[1:] else readings[0]

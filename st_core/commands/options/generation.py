@@ -23,7 +23,7 @@ def declare(command: AddCommand) -> None:
         sub.add_argument("--mask", type=Path, metavar="FILE", help="the foreground, in either polarity")
         sub.add_argument("--paint-a", type=Path, metavar="FILE", help="white where the picture should go to volume A")
         sub.add_argument("--paint-b", type=Path, metavar="FILE", help="white where it should go to volume B")
-        text = "files or a folder, one mask for each object: those that touch get different volumes"
+        text = "a mask for each object (files or a folder), or a map of labels: touching ones get different volumes"
         sub.add_argument("--object-masks", type=Path, nargs="+", action="extend", metavar="FILE", help=text)
         add_settings(sub, Segmenting.specs())
         add_settings(sub.add_argument_group("tidying"), TidyingStage.specs())
