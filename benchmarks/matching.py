@@ -32,6 +32,7 @@ from st_core.matching.reference import Encode, Reference, shrunk
 from st_core.matching.score import Match
 from st_core.measuring import objects_iou
 from st_core.partpacker.checkpoint import placement
+from st_core.settings import Colouring
 
 from . import colours
 from .measure import hardware, print_table
@@ -85,7 +86,7 @@ def measured(pair: Pair, encode: Encode, views: Path | None = None) -> Result:
     if views:
         views.mkdir(parents=True, exist_ok=True)
         Image.fromarray(_tile(parts, reference, match.camera)).save(views / f"{pair.name}.png")
-    coloured = colour_parts(parts, match.camera, original, is_poor=match.is_poor).parts
+    coloured = colour_parts(parts, match.camera, original, Colouring("flat" if match.is_poor else "texture")).parts
     return Result(pair, match, reference.fills_frame, seconds, colours.colour_error(coloured, match.camera, original))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from comfy_api.latest import io
 
 from .. import st_core as st
+from ..st_core.geometry.arrays import coarse
 from ..st_core.settings import Rendering
 from ..st_core.threads import together
 from .panels import shown_on_failure, temporary_png
@@ -36,8 +37,8 @@ def chosen_for_input() -> io.Input:
 
 
 def _fingerprint(part: "Part") -> str:
-    """Survives placing, saving and any edit of other parts. The odd scale keeps round sizes from rounding's edge."""
-    proportions = np.rint(part.size * (97.13 / part.size.max())).astype(int).tolist()
+    """Survives placing, saving and any edit of other parts."""
+    proportions = coarse(part.size, part.size.max())
     return hashlib.sha256(repr((part.name, len(part.faces), proportions)).encode()).hexdigest()[:8]
 
 

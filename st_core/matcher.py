@@ -74,7 +74,7 @@ class Matcher:
 
 
 def coloured(scene: Scene, picture: Picture, settings: Colouring) -> Scene:
-    """Through the camera that the scene has."""
+    """Through the camera that the scene has. A poor match would smear, so it gives flat colours."""
     settings = replace(settings, paint="flat") if scene.is_poor_match else settings
     parts, seen = colour_parts(scene.parts, _camera_for(scene, picture), picture.original, settings)
     shares = {part.name: round(float(share), 4) for part, share in zip(parts, seen, strict=True)}

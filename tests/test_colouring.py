@@ -142,12 +142,11 @@ def test_a_hidden_part_takes_its_twin_s_colour_and_a_painted_one_keeps_its_paint
     assert coloured[3] is gilded
 
 
-@pytest.mark.parametrize("options", [{"is_poor": True}, {"settings": Colouring("flat")}])
-def test_flat_colours_replace_old_paint_and_keep_a_shape_shared(options):
+def test_flat_colours_replace_old_paint_and_keep_a_shape_shared():
     one = ball("one", 0.6)
     one = one.painted(Paint.of(Material(metallic=1), len(one.faces)))
     parts = [one.moved(np.array([x, 0, 0])).changed(name=str(x)) for x in (-1, 1)]
-    left, right = colour_parts(parts, CAMERA, picture_of(parts, [RED, BLUE]), **options).parts
+    left, right = colour_parts(parts, CAMERA, picture_of(parts, [RED, BLUE]), Colouring("flat")).parts
     assert (left.colour, right.colour, left.is_painted) == (RED, BLUE, False)
     assert left.shape is right.shape
 

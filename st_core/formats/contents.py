@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import SceneError
-from ..geometry.arrays import Floats
+from ..geometry.arrays import Floats, coarse
 from ..geometry.camera import Camera
 from ..geometry.labels import Labels
 from ..geometry.part import Dropped, Part, bounds_of
@@ -84,9 +84,8 @@ class Contents:
     def fingerprint(self) -> str:
         """Tells scenes apart by their parts' names and boxes, coarsely enough to survive saving and loading."""
         boxes = np.array([part.bounds for part in self.parts]) - self.bounds[0]
-        # The odd scale keeps round coordinates away from the points where rounding flips.
-        coarse = np.rint(boxes * (97.13 / self.size)).astype(int).tolist()
-        return hashlib.sha256(repr(([part.name for part in self.parts], coarse)).encode()).hexdigest()[:12]
+        described = [part.name for part in self.parts], coarse(boxes, self.size)
+        return hashlib.sha256(repr(described).encode()).hexdigest()[:12]
 
     def summary(self) -> str:
         """One line: the parts, the faces, the score, and why anything was dropped."""

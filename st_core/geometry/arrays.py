@@ -93,6 +93,11 @@ def box_of(points: Floats) -> Floats:
     return frozen([columns.min(axis=1), columns.max(axis=1)], np.float64)
 
 
+def coarse(lengths: Floats, size: float) -> list[Any]:
+    """In about hundredths of `size`, for fingerprints. The odd scale keeps round lengths from where rounding flips."""
+    return list(np.rint(lengths * (97.13 / size)).astype(int).tolist())
+
+
 def bottom_centre(bounds: Floats) -> Floats:
     centre = bounds.mean(axis=0)
     return np.array([centre[0], bounds[0, 1], centre[2]])

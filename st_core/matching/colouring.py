@@ -38,17 +38,15 @@ class Coloured(NamedTuple):
     seen: list[float]  # the share of each part's surface that the picture shows
 
 
-def colour_parts(
-    parts: Sequence[Part], camera: Camera, original: Bytes, settings: Colouring = Colouring(), is_poor: bool = False
-) -> Coloured:
-    """`original` is RGBA [H, W, 4], as `Picture.original`. A poor match would smear, so it gives flat colours.
+def colour_parts(parts: Sequence[Part], camera: Camera, original: Bytes, settings: Colouring = Colouring()) -> Coloured:
+    """`original` is RGBA [H, W, 4], as `Picture.original`.
 
     New paint replaces old, except on a part of which the picture shows nothing.
     """
     grid, claims = claims_on(parts, camera, original)
     guessed = guesses(claims, [Guess.of(claim, grid) if claim.has_colours else None for claim in claims], grid)
     seen = [claim.seen for claim in claims]
-    if is_poor or settings.paint == "flat":
+    if settings.paint == "flat":
         colours, double_sided = [guess.colour for guess in guessed], [_is_double_sided(claim) for claim in claims]
         return Coloured(in_flat_colours(parts, colours, double_sided), seen)
     boxes = [claim.trusted.size for claim in claims if claim.has_colours] or [1]
