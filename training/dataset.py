@@ -4,6 +4,7 @@ python -m training.dataset runs/mini [--worker I --workers N]
 """
 
 import argparse
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -18,7 +19,7 @@ from st_core.weights import SMALL_ENCODER, fetched
 from .pictures import render
 from .scenes import Primitive, random_scene
 
-PICTURE_SIZE = 168
+PICTURE_SIZE = 224
 SHARD = 250
 FIRST_SEED = 100_000
 
@@ -27,17 +28,17 @@ def training_scene(seed: int) -> list[Primitive]:
     return random_scene(seed, crowded=seed % 3 == 0)
 
 
-def load_dataset(folder: Path) -> tuple[Tensor, Tensor]:
-    """Contexts [N, 1 + L, 384] in float16, and their scenes' seeds [N]."""
-    shards = [load_file(path) for path in sorted(folder.glob("shard_*.safetensors"))]
-    return torch.cat([shard["contexts"] for shard in shards]), torch.cat([shard["seeds"] for shard in shards])
+def shards(folder: Path) -> Iterator[tuple[Tensor, list[int]]]:
+    """Each one's contexts [SHARD, 1 + L, 384], and their scenes' seeds."""
+    for shard in map(load_file, sorted(folder.glob("shard_*.safetensors"))):
+        yield shard["contexts"].float(), shard["seeds"].tolist()
 
 
 @torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--scenes", type=int, default=12000)
+    parser.add_argument("--scenes", type=int, default=32000)
     parser.add_argument("--worker", type=int, default=0)
     parser.add_argument("--workers", type=int, default=1)
     args = parser.parse_args()
@@ -49,8 +50,9 @@ def main() -> None:
         if path.exists():
             continue
         scenes = {seed: training_scene(seed) for seed in range(first, first + SHARD)}
-        pictures = [prepare_image(render(s, seed, 280, backdrop=seed % 2 == 0)).pixels for seed, s in scenes.items()]
-        contexts = torch.cat([encoder(torch.stack(pictures[i : i + 5]), PICTURE_SIZE) for i in range(0, SHARD, 5)])
+        pictures = [prepare_image(render(s, seed, 392, backdrop=seed % 2 == 0)).pixels for seed, s in scenes.items()]
+        with torch.autocast("cpu", torch.bfloat16):
+            contexts = torch.cat([encoder(few, PICTURE_SIZE) for few in torch.stack(pictures).split(5)])
         save_file({"contexts": contexts.half(), "seeds": torch.tensor(list(scenes))}, path.with_suffix(".part"))
         path.with_suffix(".part").replace(path)
 

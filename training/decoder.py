@@ -12,7 +12,7 @@ from st_core.partpacker.dit import CHANNELS
 from st_core.partpacker.vae import OCTAVES, Decoder, DecoderConfig
 
 from .fitting import arguments, fit, save_checkpoint
-from .packing import SEAM, TOKENS, Packer, step_generator
+from .packing import NOTHING, SEAM, TOKENS, Packer, step_generator
 from .scenes import FEATURES, SLAB, VALIDATION_SEEDS, distance, random_scene
 
 CONFIG = DecoderConfig(width=96, depth=2, heads=4, resolution=128)
@@ -28,9 +28,12 @@ def example() -> tuple[Tensor, Tensor, Tensor]:
     """Slightly noisy tokens [TOKENS, FEATURES] in uneven shares, points [POINTS, 3] and their values [POINTS]."""
     scene = random_scene(int(torch.randint(VALIDATION_SEEDS, ())), crowded=bool(torch.rand(()) < 0.33))
     members = [scene[index] for index in Packer(scene).volumes(step_generator())[int(torch.rand(()) < 0.45)]]
-    owners = torch.cat([torch.arange(len(members)), torch.randint(len(members), (TOKENS - len(members),))])
-    tokens = torch.tensor([member.token() for member in members])[owners]
+    has_nothing = not members or torch.rand(()) < 0.1
+    rows = torch.tensor([member.token() for member in members] + [NOTHING] * int(has_nothing))
+    tokens = rows[torch.cat([torch.arange(len(rows)), torch.randint(len(rows), (TOKENS - len(rows),))])]
     tokens += 0.06 * torch.rand(()) * torch.randn_like(tokens)
+    if not members:
+        return tokens, _uniform(POINTS) * torch.rand(POINTS, 1) ** 0.25, -torch.ones(POINTS)
 
     near = torch.randint(len(members), (POINTS * 2 // 3,))
     centres, halves = torch.tensor([(member.centre, member.half_size) for member in members])[near].unbind(dim=1)

@@ -13,26 +13,6 @@ SAVE_EVERY = 200
 WARM_UP = 100
 
 
-class Float32Muon(torch.optim.Optimizer):
-    """Momentum, orthogonalised by Newton-Schulz. torch's Muon does that in bfloat16, which most CPUs only emulate."""
-
-    def __init__(self, matrices: list[nn.Parameter], lr: float) -> None:
-        super().__init__(matrices, {"lr": lr})
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        (group,) = self.param_groups
-        for matrix in group["params"]:
-            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
-            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
-            tall = matrix.shape[0] > matrix.shape[1]
-            x = (update.T if tall else update) / (update.norm() + 1e-7)
-            for _ in range(5):
-                gram = x @ x.T
-                x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            matrix.mul_(1 - 0.05 * group["lr"]).sub_(x.T if tall else x, alpha=group["lr"] * 0.2 * max(x.shape) ** 0.5)
-
-
 def arguments(description: str | None, steps: int) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, help="holds the data set, the training state and the result")
@@ -45,7 +25,10 @@ def fit(network: nn.Module, loss: Callable[[], Tensor], steps: int, rate: float,
     """Each step is seeded by its number, so a resumed run ends where an unbroken one would."""
     matrices = [p for p in network.parameters() if p.ndim == 2 and min(p.shape) > 64]
     others = [p for p in network.parameters() if all(p is not matrix for matrix in matrices)]
-    optimisers = [Float32Muon(matrices, rate), torch.optim.AdamW(others, rate, (0.9, 0.95), weight_decay=0)]
+    optimisers = [
+        torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, rate, (0.9, 0.95), weight_decay=0),
+    ]
     stateful: list[nn.Module | torch.optim.Optimizer] = [network, *optimisers]
     done = 0
     if state_path.exists():

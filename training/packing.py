@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .scenes import BALL, BOX, CYLINDER, FLOOR, Primitive
+from .scenes import BALL, BOX, CYLINDER, FEATURES, FLOOR, Primitive
 
 TOKENS = 16
+NOTHING = [0.0] * FEATURES  # the token of no kind, which fills an empty volume
 SHARE_IN_B = 0.55  # a little over half, since A also holds the ground
 # Objects nearer than this count as touching: the model's own errors would fuse them in one volume.
 TOUCHING = 0.05
@@ -36,7 +37,7 @@ class Packer:
     """Draws one of the ways to pack a scene, whose first primitive is the ground."""
 
     def __init__(self, scene: Sequence[Primitive]) -> None:
-        self.scene, self.rows = scene, torch.tensor([primitive.token() for primitive in scene])
+        self.scene, self.rows = scene, torch.tensor([*(primitive.token() for primitive in scene), NOTHING])
         objects = range(1, len(scene))
         self.touching = {i: [j for j in objects if j != i and _gap(scene[i], scene[j]) < TOUCHING] for i in objects}
 
@@ -51,13 +52,12 @@ class Packer:
                 reached = [other for other in self.touching[member] if other not in in_b]
                 in_b |= dict.fromkeys(reached, not in_b[member])
                 cluster += reached
-        if not any(in_b.values()):
-            return self.volumes(rng)
         return [0, *(i for i in in_b if not in_b[i])], [i for i in in_b if in_b[i]]
 
     def tokens(self, rng: np.random.Generator) -> Tensor:
         """[2 TOKENS, FEATURES]: each volume's primitives share its tokens evenly."""
-        return self.rows[[members[i % len(members)] for members in self.volumes(rng) for i in range(TOKENS)]]
+        volumes = (members or [-1] for members in self.volumes(rng))
+        return self.rows[[members[i % len(members)] for members in volumes for i in range(TOKENS)]]
 
 
 def step_generator() -> np.random.Generator:
