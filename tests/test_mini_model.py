@@ -13,14 +13,15 @@ from training.bundled import SCENES
 from training.evaluate import fidelity, painting, separateness
 from training.examples import true_scene
 from training.fitting import fit
-from training.packing import Packer
+from training.packing import NOTHING, TOKENS, Packer
 from training.scenes import BOX, FEATURES, FLOOR, SLAB, TEST_SEEDS, Primitive, random_scene
+from training.targets import expected_tokens
 
 
 def test_it_ships_small_with_its_own_defaults(mini):
     assert sum(path.stat().st_size for path in ASSETS.rglob("*")) < 15e6
     assert len(EXAMPLE_PICTURES) == 4
-    assert (mini.dit.config.tokens, mini.dit.config.picture_size, mini.dit.config.cfg < 7) == (16, 168, True)
+    assert (mini.dit.config.tokens, mini.dit.config.picture_size, mini.dit.config.cfg < 7) == (16, 224, True)
 
 
 def test_it_reads_the_picture(mini):
@@ -77,6 +78,26 @@ def test_touching_objects_are_packed_apart_and_any_object_may_go_to_either_volum
     scene = [SLAB, *(Primitive(BOX, (x, 0, FLOOR + 0.15), (0.15, 0.15, 0.15)) for x in (-0.6, -0.3, 0.0, 0.6))]
     packings = {tuple(sorted(Packer(scene).volumes(np.random.default_rng(seed))[1])) for seed in range(40)}
     assert packings == {(2,), (1, 3), (2, 4), (1, 3, 4)}
+
+
+def test_a_lone_object_may_leave_volume_b_empty(mini):
+    packer = Packer([SLAB, Primitive(BOX, (0.2, 0.1, FLOOR + 0.2), (0.2, 0.2, 0.2))])
+    draws = [packer.tokens(np.random.default_rng(seed)) for seed in range(8)]
+    assert {tokens[-1].tolist() == NOTHING for tokens in draws} == {True, False}
+    for tokens in draws[:4]:
+        latent = torch.nn.functional.pad(tokens, (0, 64 - FEATURES))
+        volumes = [part.source_volume for part in mini.scene_from_latent(latent, st.Recipe.of(resolution=32)).parts]
+        assert volumes == [0, int(tokens[-1].any())]
+
+
+def test_the_flows_target_is_unbiased_and_varies_less():
+    """Unbiased means that what it takes from the clean tokens is unrelated to the noisy ones."""
+    torch.manual_seed(0)
+    clean, sigma = torch.randn(2000, 2 * TOKENS, 3), torch.full((2000,), 0.6)
+    noisy = clean.lerp(torch.randn_like(clean), 0.6)
+    target = expected_tokens(noisy, clean, sigma)
+    assert abs(((clean - target) * noisy).mean()) < 0.005
+    assert target.var() < 0.6 * clean.var()
 
 
 def test_an_object_in_the_grounds_volume_is_a_part_of_its_own(mini):

@@ -68,7 +68,7 @@ def test_a_start_or_a_mask_that_does_not_fit_is_refused(expected, tiny_dit, opti
 
 
 def test_a_trace_changes_nothing_and_holds_every_gated_moment(mini):
-    conditioning, recipe, trace = mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(steps=3), st.Trace(heads=4)
+    conditioning, recipe, trace = mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(steps=3), st.Trace(heads=6)
     assert torch.equal(mini.sample(conditioning, recipe, observer=trace), mini.sample(conditioning, recipe))
     assert (trace.sigmas, trace.layers) == (pytest.approx([1, 6 / 7, 0.6]), [0, 1])
     assert trace.at(-1, 0).plan.sum(dim=-1).tolist() == [pytest.approx([0.5, 0.5], abs=1e-3)]

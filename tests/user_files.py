@@ -173,7 +173,7 @@ BAD_WEIGHTS = {
     "misshapen": (
         "flow.pt",
         _edited_flow(lambda t: t.update({"dit.part_embed": torch.ones(3)})),
-        "instead of [1, 128]",
+        "instead of [1, 192]",
     ),
     "blank": ("flow.pt", _edited_flow(lambda t: t["dit.layers.2.ff.net.0.weight"].zero_()), "unfinished download"),
     "wrong encoder": ("flow.pt", lambda path: shutil.copy(VECTORS / "flow.pt", path), "384 channels wide"),

@@ -67,7 +67,7 @@ def unfolded(path: Path, mean: Tensor, projection: Tensor) -> dict[str, Tensor]:
 
 
 def main() -> None:
-    args = arguments(__doc__, steps=14000)
+    args = arguments(__doc__, steps=12000)
     mean, projection = whitening(torch.cat([contexts for contexts, _ in islice(shards(args.folder), 4)]))
     examples = [
         (context, Packer(training_scene(seed)))

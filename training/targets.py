@@ -8,7 +8,7 @@ from .packing import TOKENS
 ROUNDS = 24
 
 
-def expected_tokens(noisy: Tensor, clean: Tensor, sigma: Tensor, rounds: int = ROUNDS) -> Tensor:
+def expected_tokens(noisy: Tensor, clean: Tensor, sigma: Tensor) -> Tensor:
     """noisy and clean [B, 2 TOKENS, F] and sigma [B] -> the mean of `clean` over the orders that could give `noisy`.
 
     The true order is a draw from that posterior. So a Gibbs chain of swaps that starts there needs no burn-in.
@@ -18,10 +18,10 @@ def expected_tokens(noisy: Tensor, clean: Tensor, sigma: Tensor, rounds: int = R
     likelihoods = (1 - sigma) / sigma**2 * (noisy @ tokens.mT)  # logs, but for terms that no swap changes
     places = torch.arange(TOKENS)
     order, total = places[:, None].repeat(len(noisy), 1, 1), torch.zeros_like(tokens)
-    for turn in range(rounds):
+    for turn in range(ROUNDS):
         mates = places ^ (1 + turn % (TOKENS - 1))
         gains = likelihoods.gather(2, order[:, mates]) - likelihoods.gather(2, order)
         swaps = torch.rand_like(gains)[:, places.minimum(mates)] < (gains + gains[:, mates]).sigmoid()
         order = order[:, mates].where(swaps, order)
         total += tokens.take_along_dim(order, dim=1)
-    return (total / rounds).reshape(clean.shape)
+    return (total / ROUNDS).reshape(clean.shape)

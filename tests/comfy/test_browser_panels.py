@@ -120,7 +120,7 @@ def test_the_inspector_scrubs_and_survives_undo_and_pasting(screen, server):
 
     def assignment():
         read = "(c) => [...c.getContext('2d').getImageData(0, 0, 518, 518).data].filter((_, i) => i % 2 === 0)"
-        at_patch_centres = np.reshape(scrubber.locator("canvas").nth(2).evaluate(read), (518, 518, 2))[21::43, 21::43]
+        at_patch_centres = np.reshape(scrubber.locator("canvas").nth(2).evaluate(read), (518, 518, 2))[16::32, 16::32]
         return at_patch_centres[..., 0] > at_patch_centres[..., 1]
 
     last = assignment()
@@ -134,7 +134,7 @@ def test_the_inspector_scrubs_and_survives_undo_and_pasting(screen, server):
     prompt = screen.prompt()
     preview = next(key for key, node in prompt.items() if node["_meta"]["title"] == "Assignment")
     drawn = np.asarray(Image.open(server.base / "temp" / server.run(prompt)[preview]["images"][0]["filename"]))
-    np.testing.assert_array_equal(first, drawn[21::43, 21::43, 0] > drawn[21::43, 21::43, 2])
+    np.testing.assert_array_equal(first, drawn[16::32, 16::32, 0] > drawn[16::32, 16::32, 2])
 
     undo_a_move(screen, "RoutingInspector")
     expect(scrubber.get_by_text("step 0, sigma 1.00")).to_be_visible()

@@ -241,11 +241,11 @@ def test_the_inspector_shows_the_trace_which_changes_nothing(graph, mini):
     with_trace, without, *pictures = graph.values(traced, plain, *(inspector.at(output) for output in range(5)))
     assert torch.equal(with_trace, without)
     assert all(picture.shape[0] == 1 and picture.std() > 0.05 for picture in pictures)
-    trace = st.Trace(heads=4)
+    trace = st.Trace(mini.dit.config.heads)
     mini.sample(mini.encode(st.prepare_image(BLOCKS)), st.Recipe.of(steps=5), observer=trace)
-    at_patch_centres = pictures[2][0, 21::43, 21::43]
+    at_patch_centres = pictures[2][0, 16::32, 16::32]
     assert torch.equal(
-        at_patch_centres[..., 0] > at_patch_centres[..., 2], trace.at(2, 0).plan[0].argmax(dim=0).view(12, 12) == 1
+        at_patch_centres[..., 0] > at_patch_centres[..., 2], trace.at(2, 0).plan[0].argmax(dim=0).view(16, 16) == 1
     )
 
     graph.RoutingInspector(trace=plain.at(1))
@@ -262,7 +262,7 @@ def test_paint_and_foreground_steer_the_plan(graph):
     sampler = graph.SceneSampler(**inputs | {"model": model}, steps=2, record_trace=True)
     ((shown,),) = graph.values(graph.RoutingInspector(trace=sampler.at(1)).at(2))
     redness = shown[..., 0] - shown[..., 2]
-    assert redness[220:300, 90:210].min() > 0.3
+    assert redness[230:320, 100:220].min() > 0.3
     assert redness[:40].abs().max() == 0
 
 
