@@ -14,7 +14,7 @@ from .scenes import Primitive, random_scene
 
 # Each picture's seed, and how far its scene was lifted before the camera. Framing takes the lift out again.
 SCENES = {
-    "blocks": (3_000_109, 0.0),
+    "blocks": (3_000_632, 0.0),
     "pillars": (3_000_001, 0.2204),
     "stacks": (3_000_000, 0.2204),
     "trio": (3_000_010, 0.2204),

@@ -22,7 +22,7 @@ from st_core.settings import Rendering
 from st_core.weights import EXAMPLE_PICTURES
 
 # Template 03 opens on the same.
-PICTURE, SEED = "pillars", 15
+PICTURE, SEED = "pillars", 119
 SIDE, CAPTION = 230, 20
 VIEW = Rendering(SIDE, elevation=35)
 
