@@ -27,7 +27,7 @@ def test_it_ships_small_with_its_own_defaults(mini):
 def test_it_reads_the_picture(mini):
     """A short form of `python -m training.evaluate fidelity`."""
     scores = list(fidelity(mini, st.Recipe.of(resolution=32, separate=False), range(TEST_SEEDS, TEST_SEEDS + 8)))
-    assert np.mean([score for name, score in scores if name == "IoU, gate on"]) >= 0.65
+    assert np.mean([score for name, score in scores if name == "IoU, gate on"]) >= 0.7
     assert np.mean([score for name, score in scores if name == "IoU with the wrong picture's truth, gate on"]) <= 0.25
 
 

@@ -101,6 +101,14 @@ def test_a_template_has_a_thumbnail_and_fits_a_screen_readably(path):
         assert far - min(node["pos"][axis] for node in nodes) <= limit
 
 
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.json")), ids=lambda path: path.stem)
+def test_a_templates_values_by_name_are_those_by_position(path):
+    """A frontend may read either."""
+    for node in json.loads(path.read_bytes())["nodes"]:
+        if "widgets_values_named" in node:
+            assert list(node["widgets_values_named"].values()) == node["widgets_values"]
+
+
 def test_every_input_and_output_has_a_tooltip(server):
     ours = {name: definition for name, definition in server.definitions.items() if name.startswith(PREFIX)}
     assert len(ours) > 20
