@@ -175,8 +175,11 @@ class Through(nn.Module):
         return self.multiply(x)
 
 
-@pytest.mark.parametrize(("format", "fewest", "most"), [(FLOAT16, 0, 0), (INT8, 0, 0), (FP8_BY_ROW, 18, 36)])
-def test_the_guard_on_dinov2s_real_weights(any_speed, format, fewest, most):
+@pytest.mark.parametrize(
+    ("format", "kept"), [(FLOAT16, 0), (INT8, 0), (FP8_BY_ROW, None), (replace(FP8_BY_ROW, forward_limit=0.125), 36)]
+)
+def test_the_guard_on_dinov2s_real_weights(any_speed, format, kept):
+    """FP8 is refused. With a wider limit, it shows what keeping layers does."""
     encoder, chosen = st.load_encoder(weights.fetched(weights.SMALL_ENCODER)), {}
     layers = {name: layer for name, layer in encoder.named_modules() if isinstance(layer, Linear)}
     for name, layer in layers.items():
@@ -186,10 +189,12 @@ def test_the_guard_on_dinov2s_real_weights(any_speed, format, fewest, most):
         chosen["products"] = products
         return encoder(picture.pixels[None], 56)
 
-    tried, unseen = (st.prepare_image(weights.EXAMPLE_PICTURES[name]) for name in ("blocks", "trio"))
+    tried, unseen = (st.prepare_image(weights.EXAMPLE_PICTURES[name]) for name in ("stacks", "trio"))
     verdict = guard.guard(partial(forward, tried), layers, [format], torch.float32)
-    assert verdict.format == format.name
-    assert fewest <= len(verdict.kept) <= most
+    if kept is None:
+        assert (verdict.format, "strays too far" in verdict.findings[0]) == (None, True)
+        return
+    assert (verdict.format, len(verdict.kept)) == (format.name, kept)
     guarded = Reduced(format, [layer for name, layer in layers.items() if name not in verdict.kept], torch.float32)
 
     def error(picture, products):
@@ -210,7 +215,7 @@ def test_the_trial_runs_once_for_the_same_weights_and_again_for_others(dit, cont
         precision.arithmetic(each, context, 16, "8-bit") for each in (dit, st.load_dit(weights.MINI_FLOW))
     )
     assert (first.record, len(trials)) == (reloaded.record, 1)
-    plant_outlier(dit, 1000)
+    plant_outlier(dit, 300)
     patched = precision.arithmetic(dit, context, 16, "8-bit", patches="an outlier")
     assert (patched.record["kept_layers"], len(trials)) == (["layers.1.attn1.out_proj"], 2)
 
