@@ -8,6 +8,7 @@ Encode Scene and `vary` need the released weights, and are left out.
 
 import argparse
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -101,7 +102,7 @@ def every_node(graph: Any, inputs: Inputs) -> None:
     graph.SplitPart(scene=graph.SetPhysics(scene=edited, parts="6", mass=1), parts="0", method="plane")
     graph.SaveScene(scene=graph.Place(scene=scene))
     if graph.server.is_new:
-        graph.SceneMetrics(scene=graph.FileToScene(file=graph.SceneToFile(scene=scene)))
+        graph.PreviewImage(images=graph.RenderScene(scene=graph.FileToScene(file=graph.SceneToFile(scene=scene))))
 
 
 def time_nodes(server: Any, inputs: Inputs) -> dict[str, Cost]:
@@ -177,7 +178,7 @@ def _through_nodes(base: Path, sizes: dict[str, Inputs]) -> Iterator[dict[str, C
         (server.elsewhere / NAME).symlink_to(siglip_folder())
         for inputs in sizes.values():
             for file in vars(inputs).values():
-                (server.input / file.name).symlink_to(file)
+                shutil.copy(file, server.input)  # ComfyUI refuses a link that leaves its input folder
             yield time_nodes(server, inputs)
     finally:
         server.stop()
