@@ -59,7 +59,6 @@ def painting(pipeline: Pipeline, recipe: Recipe, seeds: range) -> Scores:
             volumes = made.pop(chosen)
             yield from ((f"{label}: {outcome}", volumes == wanted) for outcome, wanted in OUTCOMES.items())
             if made:
-                yield from ((f"{label}, with company: {name}", volumes == wanted) for name, wanted in OUTCOMES.items())
                 yield f"{label}: other objects lost", made.count(set()) / len(made)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..geometry.arrays import Flags, Floats, face_normals, unit
+from ..geometry.arrays import Flags, Floats, blend, face_normals, unit
 from ..geometry.part import Part
 from .columns import Crossings, Grid, stacked
 from .convex import CUBE, Plane, where_zero
@@ -58,7 +58,7 @@ class Triangles(NamedTuple):
         faces = np.searchsorted(totals, (np.arange(count) + rng.random()) * (totals[-1] / count)).clip(
             max=len(totals) - 1
         )
-        points = np.einsum("pkx,pk->px", self.corners[faces], rng.dirichlet(np.ones(3), count))
+        points = blend(self.corners[faces], rng.dirichlet(np.ones(3), count))
         return Samples(points, self.normals[faces])
 
     def beyond(self, plane: Plane, skin: float = 0.0) -> "Triangles":
